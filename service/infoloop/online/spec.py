@@ -1,0 +1,151 @@
+"""What a user states about a plant and an experiment. These models are also the body of `POST /v1/sessions`."""
+
+from collections import Counter
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, model_validator
+
+MAX_CHANNELS = 64
+MAX_ORDER = 200
+MAX_REGRESSORS = 2048
+MAX_HORIZON = 256
+# Squares of values, and sums of millions of them, must stay finite.
+MAX_MAGNITUDE = 1e100
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
+Positive = Annotated[Number, Field(gt=0)]
+Count = Annotated[int, Field(strict=True, le=2**53)]
+Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
+
+Objective = Literal[
+    "parameters", "noise", "paper", "random", "prbs", "binary_noise", "multisine", "chirp", "environments"
+]
+
+
+class Strict(BaseModel):
+    """Immutable, and closed to unknown fields so that a misspelt limit is never ignored."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, use_attribute_docstrings=True)
+
+
+class Input(Strict):
+    """A signal that the experiment drives."""
+
+    name: Name
+    min: Number
+    max: Number
+    rest: Number = 0.0
+    """The value at which the plant is safe, and from which it starts."""
+    max_change: Positive | None = None
+    """The largest change from one step to the next."""
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if not self.max - self.min >= 1 / MAX_MAGNITUDE:
+            raise ValueError(f"input {self.name!r}: min must be below max")
+        if not self.min <= self.rest <= self.max:
+            raise ValueError(
+                f"input {self.name!r}: rest ({self.rest:g}) is outside [{self.min:g}, {self.max:g}]; "
+                "set rest to the value at which the plant is safe"
+            )
+        return self
+
+
+class Output(Strict):
+    """A measured signal. Either limit may stand alone."""
+
+    name: Name
+    min: Number | None = None
+    max: Number | None = None
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.min is not None and self.max is not None and self.min >= self.max:
+            raise ValueError(f"output {self.name!r}: min must be below max")
+        return self
+
+
+class ModelOptions(Strict):
+    """The ARX structure. An order left out is chosen from the data as it comes."""
+
+    ar_order: Annotated[Count, Field(ge=0, le=MAX_ORDER)] | None = None
+    """How many past measurements predict the next."""
+    input_order: Annotated[Count, Field(ge=1, le=MAX_ORDER)] | None = None
+    """How many past inputs predict the next measurement, dead time included."""
+    forgetting: Annotated[Number, Field(ge=0.9, le=1)] = 1.0
+    """Below 1, old data fades with a memory of about 1 / (1 - forgetting) steps."""
+    max_delay: Annotated[Count, Field(ge=0, le=MAX_ORDER)] = 20
+    """The longest dead time, in samples, that output limits are guarded against."""
+
+
+class Design(Strict):
+    """How the inputs are chosen."""
+
+    objective: Objective = "parameters"
+    horizon: Annotated[Count, Field(ge=1, le=MAX_HORIZON)] | None = None
+    """Steps to look ahead for `parameters`. 1 is the paper's rule; left out, it follows the identified dynamics."""
+    risk: Annotated[Number, Field(ge=1e-12, le=1e-2)] = 1e-6
+    """The accepted probability, each step, that a prediction passes an output limit."""
+    switch_rate: Annotated[Number, Field(gt=0, le=0.5)] = 0.1
+    """For `binary_noise`: the probability, each step, that an input changes sides."""
+    period: Annotated[Count, Field(ge=8, le=100_000)] = 512
+    """For `multisine` and `chirp`: the steps after which the signal repeats."""
+    environment_steps: Annotated[Count, Field(ge=10)] = 2000
+    """For `environments`: the steps spent in each. The session finishes after the last."""
+
+    @model_validator(mode="after")
+    def _applies(self) -> Self:
+        owners = {
+            "switch_rate": ("binary_noise",),
+            "period": ("multisine", "chirp"),
+            "environment_steps": ("environments",),
+        }
+        for field, objectives in owners.items():
+            if self.objective not in objectives and getattr(self, field) != Design.model_fields[field].default:
+                raise ValueError(f"{field} applies only to the objective {' or '.join(objectives)}")
+        if self.objective != "parameters" and self.horizon not in (None, 1):
+            raise ValueError("a horizon above 1 applies only to the objective parameters")
+        return self
+
+
+class Stop(Strict):
+    """When the input goes to rest. With neither field, a session runs until it is stopped."""
+
+    max_steps: Annotated[Count, Field(ge=1)] | None = None
+    """The number of designed inputs. The way back to rest follows them."""
+    relative_error: Annotated[Number, Field(gt=0, lt=1)] | None = None
+    """The relative error of the impulse response at which the model is good enough."""
+
+
+class SessionSpec(Strict):
+    """A plant's channels and limits, and the experiment to run on it."""
+
+    name: Name | None = None
+    sample_time: Annotated[Number, Field(ge=1e-12, le=1e12)] | None = None
+    """Seconds between steps."""
+    inputs: Annotated[list[Input], Field(min_length=1, max_length=MAX_CHANNELS)]
+    outputs: Annotated[list[Output], Field(min_length=1, max_length=MAX_CHANNELS)]
+    model: ModelOptions = ModelOptions()
+    design: Design = Design()
+    stop: Stop = Stop()
+    seed: Annotated[Count, Field(ge=0)] = 0
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        names = Counter([channel.name for channel in self.inputs] + [channel.name for channel in self.outputs])
+        if repeated := [name for name, count in names.items() if count > 1]:
+            raise ValueError(f"channel name {repeated[0]!r} is used twice; give each channel its own")
+        if self.design.objective == "paper" and self.stop.max_steps is None:
+            raise ValueError("the objective paper changes its rule half-way, so it needs stop.max_steps")
+        input_lags = max(self.model.input_order or 1, self.model.max_delay + 1 if self.limited else 1)
+        size = (self.model.ar_order or 1) * len(self.outputs) + input_lags * len(self.inputs)
+        if size > MAX_REGRESSORS:
+            raise ValueError(
+                f"these orders and max_delay need {size} coefficients an output; the limit is {MAX_REGRESSORS}"
+            )
+        return self
+
+    @property
+    def limited(self) -> bool:
+        """Whether any output has a limit."""
+        return any(output.min is not None or output.max is not None for output in self.outputs)
