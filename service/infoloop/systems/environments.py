@@ -1,0 +1,127 @@
+"""Environments: settings of the inputs' variances that let hidden inputs be told apart.
+
+Variances are arrays of shape (environments, inputs). Nothing here depends on an input's unit.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from infoloop.arrays import Array
+from infoloop.notices import DataError
+
+MAX_INPUTS = 64
+_VARIANCE_RANGE = (1e-250, 1e250)
+_ROUNDING = 1e-10
+
+
+@dataclass(frozen=True)
+class Variability:
+    """How much the environments differ. Full rank is sufficient to identify the inputs, but not necessary.
+
+    The three figures describe `matrix` with each input measured in its smallest standard deviation.
+    """
+
+    matrix: Array
+    """(environments, inputs): 1 / variance[e, i] - 1 / variance[0, i]."""
+    rank: int
+    condition_number: float | None
+    """None when the rank is below the number of inputs."""
+    stable_rank: float
+    """The sum of the squared singular values over the largest."""
+
+
+def variability(variances: ArrayLike, relative_error: ArrayLike = 0.0) -> Variability:
+    """Diagnose a set of environments.
+
+    Where the variances are estimates, `relative_error` gives their standard errors, and a singular value counts
+    toward the rank only if those errors cannot explain it.
+    """
+    precision = 1 / _checked(variances, "variances", ndim=2)
+    scaled = precision / precision.max(axis=0)
+    left, values, right = np.linalg.svd(scaled - scaled[0], full_matrices=False)
+    left[0] -= left.sum(axis=0)  # The first environment enters every row.
+    errors = np.sqrt(np.einsum("ek,ei,ki->k", left**2, (scaled * np.asarray(relative_error)) ** 2, right**2))
+    rank = int(np.sum(values > _ROUNDING + (3 + np.sqrt(len(scaled))) * errors))
+    return Variability(
+        matrix=precision - precision[0],
+        rank=rank,
+        condition_number=float(values[0] / values[-1]) if rank == scaled.shape[1] else None,
+        stable_rank=float(np.sum(values**2) / values[0] ** 2) if rank else 0.0,
+    )
+
+
+def separation(variances: Array, weights: Array | None = None) -> Array:
+    """What one noise-free sample tells about the mixing of each pair of inputs, (inputs, inputs).
+
+    With r_e = variance[e, i] / variance[e, j] it is mean(r) mean(1 / r) - 1, averaged over the environments with
+    `weights`. It is zero exactly when the two inputs' variances are proportional.
+    """
+    relative = variances / variances.max(axis=0)
+    share = np.ones(len(variances)) if weights is None else weights
+    ratios = (relative.T * share / share.sum()) @ (1 / relative)
+    return np.maximum(ratios * ratios.T - 1, 0)
+
+
+def plan_environments(low_variance: ArrayLike, high_variance: ArrayLike) -> Array:
+    """The d + 1 best-conditioned environments within bounds on the d inputs' variances, (d + 1, d).
+
+    The first is quiet, and in each of the others one input is loud. The variability matrix is then diagonal, and each
+    entry is as large as the bounds allow.
+    """
+    low, high = _bounds(low_variance, high_variance)
+    return np.where(np.eye(len(low) + 1, len(low), k=-1, dtype=bool), high, low)
+
+
+def next_environment(variances: ArrayLike, low_variance: ArrayLike, high_variance: ArrayLike) -> Array:
+    """The variances, (d,), of the best environment to add to those in hand.
+
+    It leaves the fewest pairs confounded, then the highest rank, then the least total variance of the estimated
+    mixing. The search changes one input at a time between its bounds, from two starts.
+    """
+    low, high = _bounds(low_variance, high_variance)
+    if not np.size(variances):
+        return low
+    in_hand = _checked(variances, "variances", ndim=2)
+    if in_hand.shape[1] != len(low):
+        raise DataError("wrong_length", f"the bounds cover {len(low)} inputs but the variances {in_hand.shape[1]}")
+    pairs = np.triu_indices(len(low), 1)
+
+    def cost(loud: tuple[bool, ...]) -> tuple[int, int, float, int]:
+        extended = np.vstack([in_hand, np.where(loud, high, low)])
+        apart = separation(extended)[pairs]
+        error = float(f"{np.sum(1 / apart[apart > _ROUNDING]):.9g}")  # Rounding must not break ties.
+        return int(np.sum(apart <= _ROUNDING)), -variability(extended).rank, error, sum(loud)
+
+    def descend(loud: tuple[bool, ...]) -> tuple[bool, ...]:
+        while True:
+            flips = [(*loud[:i], not loud[i], *loud[i + 1 :]) for i in range(len(loud))]
+            if (best := min([loud, *flips], key=cost)) == loud:
+                return loud
+            loud = best
+
+    starts = [(False,) * len(low), tuple(i % 2 == 0 for i in range(len(low)))]
+    return np.where(min(map(descend, starts), key=cost), high, low)
+
+
+def _bounds(low_variance: ArrayLike, high_variance: ArrayLike) -> tuple[Array, Array]:
+    low, high = _checked(low_variance, "low_variance", ndim=1), _checked(high_variance, "high_variance", ndim=1)
+    if len(low) != len(high):
+        raise DataError("wrong_length", f"low_variance has {len(low)} values but high_variance has {len(high)}")
+    if np.any(low >= high):
+        raise DataError("invalid_variance", f"input {np.argmax(low >= high)}: low_variance must be below high_variance")
+    return low, high
+
+
+def _checked(values: ArrayLike, name: str, ndim: int) -> Array:
+    shape = "one value for each input" + (" in each environment" if ndim == 2 else "")
+    try:
+        array = np.asarray(values, dtype=float)
+    except ValueError as error:
+        raise DataError("wrong_length", f"{name} must hold {shape}") from error
+    if array.ndim != ndim or not array.size or array.shape[-1] > MAX_INPUTS:
+        raise DataError("wrong_length", f"{name} must hold {shape}, for 1 to {MAX_INPUTS} inputs")
+    if not np.all((array >= _VARIANCE_RANGE[0]) & (array <= _VARIANCE_RANGE[1])):
+        raise DataError("invalid_variance", f"{name} must be positive and finite")
+    return array
