@@ -114,7 +114,7 @@ def dead_time(seed: int = 0) -> Plant:
 def nonlinear(seed: int = 0) -> Plant:
     """A damped flap whose sensor saturates softly: it reads 5% low at the limit."""
     return _sampled(
-        [[0, 6], [-6, -4.8]],
+        [[0.0, 6.0], [-6.0, -4.8]],
         [[0], [18]],
         [[1, 0]],
         sample_time=0.05,

@@ -5,19 +5,13 @@ import multiprocessing
 import os
 import platform
 import resource
-import socket
 import statistics
-import subprocess
-import sys
-import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
-from typing import NamedTuple
+from types import SimpleNamespace
 
-import httpx
-
-INFOLOOP = [sys.executable, "-c", "from infoloop.cli import main; main()"]
+from infoloop_sim.server import local_server
 
 
 def timed(call):
@@ -50,31 +44,11 @@ def in_fresh_process(function, *args):
         return pool.submit(function, *args).result(), pool.submit(peak_megabytes).result()
 
 
-class Server(NamedTuple):
-    url: str
-    pid: int
-
-
 @contextlib.contextmanager
 def server(*options):
-    """`infoloop serve` on a free loopback port, with a database of its own."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    url = f"http://127.0.0.1:{port}"
-    with tempfile.TemporaryDirectory() as folder, httpx.Client(trust_env=False) as http:
-        command = [*INFOLOOP, "serve", "--port", str(port), "--db", f"{folder}/bench.db", *options]
-        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
-            try:
-                while process.poll() is None:
-                    with contextlib.suppress(httpx.TransportError):
-                        if http.get(f"{url}/healthz").is_success:
-                            break
-                    time.sleep(0.02)
-                else:
-                    raise RuntimeError(f"the server exited with status {process.returncode}")
-                yield Server(url, process.pid)
-            finally:
-                process.terminate()
+    """`infoloop serve` on a free loopback port, with a database of its own. It has `url` and `pid`."""
+    with local_server(*options) as started:
+        yield SimpleNamespace(url=started.url, pid=started.process.pid)
 
 
 def duration(seconds):
