@@ -4,6 +4,7 @@ Variances are arrays of shape (environments, inputs). Nothing here depends on an
 """
 
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -88,6 +89,7 @@ def next_environment(variances: ArrayLike, low_variance: ArrayLike, high_varianc
         raise DataError("wrong_length", f"the bounds cover {len(low)} inputs but the variances {in_hand.shape[1]}")
     pairs = np.triu_indices(len(low), 1)
 
+    @cache
     def cost(loud: tuple[bool, ...]) -> tuple[int, int, float, int]:
         extended = np.vstack([in_hand, np.where(loud, high, low)])
         apart = separation(extended)[pairs]
@@ -95,11 +97,12 @@ def next_environment(variances: ArrayLike, low_variance: ArrayLike, high_varianc
         return int(np.sum(apart <= _ROUNDING)), -variability(extended).rank, error, sum(loud)
 
     def descend(loud: tuple[bool, ...]) -> tuple[bool, ...]:
-        while True:
-            flips = [(*loud[:i], not loud[i], *loud[i + 1 :]) for i in range(len(loud))]
-            if (best := min([loud, *flips], key=cost)) == loud:
-                return loud
-            loud = best
+        before = None
+        while loud != before:
+            before = loud
+            for i in range(len(loud)):
+                loud = min(loud, (*loud[:i], not loud[i], *loud[i + 1 :]), key=cost)
+        return loud
 
     starts = [(False,) * len(low), tuple(i % 2 == 0 for i in range(len(low)))]
     return np.where(min(map(descend, starts), key=cost), high, low)
