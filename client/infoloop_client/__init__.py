@@ -1,0 +1,30 @@
+"""Connect a plant to an infoloop server.
+
+with Client() as client:
+    session = client.session([Input("voltage", -12, 12)], ["speed"], sample_time=0.01, max_steps=2000)
+    model = session.run(read=rig.read, apply=rig.apply)
+"""
+
+from infoloop_client._client import Client
+from infoloop_client._errors import AccessDenied, InfoloopError, NotFound, OutOfOrder, Refused, Unavailable
+from infoloop_client._session import Session
+from infoloop_client._values import Input, Log, Model, Notice, Output, Prediction, Reply, Status
+
+__all__ = [
+    "AccessDenied",
+    "Client",
+    "InfoloopError",
+    "Input",
+    "Log",
+    "Model",
+    "NotFound",
+    "Notice",
+    "OutOfOrder",
+    "Output",
+    "Prediction",
+    "Refused",
+    "Reply",
+    "Session",
+    "Status",
+    "Unavailable",
+]

@@ -1,0 +1,1 @@
+"""Live sessions and jobs: the only code that joins the mathematics to the database."""

@@ -1,0 +1,57 @@
+"""The application: its routes, its guards, and what lives as long as it does."""
+
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from importlib.metadata import version
+
+from fastapi import FastAPI
+from fastapi_offline import FastAPIOffline
+from prometheus_client import CollectorRegistry
+from starlette.types import ASGIApp
+
+from infoloop.api import log, login, metrics, sessions, steps
+from infoloop.api.access import Guard
+from infoloop.api.errors import ERRORS, explain_body_limit, handle_errors
+from infoloop.api.settings import Settings
+from infoloop.runtime.sessions import SessionLimits, Sessions
+from infoloop.store.database import Database
+
+MAX_BODY_BYTES = 1 << 20
+
+# Routes are tried in this order, so the step comes first.
+ROUTERS = (
+    steps.router,
+    sessions.router,
+    log.router,
+    metrics.router,
+    login.router,
+)
+
+
+def create_app(settings: Settings, database: Database) -> ASGIApp:
+    """The service on a database that is open and migrated."""
+    app = FastAPIOffline(
+        title="infoloop",
+        summary="Identify a plant while it runs.",
+        version=version("infoloop"),
+        redoc_url=None,
+        lifespan=_lifespan,
+        max_body_size=MAX_BODY_BYTES,
+        generate_unique_id_function=lambda route: route.name,
+        telemetry={"tracing": False, "metrics": False, "logs": False},
+    )
+    app.state.settings, app.state.database, app.state.registry = settings, database, CollectorRegistry()
+    handle_errors(app)
+    for router in ROUTERS:
+        app.include_router(router, responses=ERRORS)
+    return Guard(explain_body_limit(app), settings)
+
+
+@asynccontextmanager
+async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
+    state, settings = app.state, app.state.settings
+    async with AsyncExitStack() as stack:
+        limits = SessionLimits(settings.max_sessions, settings.session_memory << 20, settings.idle_seconds)
+        state.sessions = await stack.enter_async_context(Sessions(state.database, limits).running())
+        state.metrics = metrics.Metrics(state.registry, state.database, state.sessions)
+        yield

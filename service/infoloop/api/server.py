@@ -1,0 +1,70 @@
+"""One server process, tuned so that nothing else in it keeps a step waiting."""
+
+import gc
+import logging
+import socket
+import sys
+from pathlib import Path
+
+import uvicorn
+from threadpoolctl import threadpool_limits
+
+from infoloop import online
+from infoloop.api.app import create_app
+from infoloop.api.settings import Settings
+from infoloop.api.steps import MAX_STEP_BYTES
+from infoloop.notices import DataError
+from infoloop.store.location import open_migrated
+
+# Longer than any client keeps an idle connection, so that the two never close one at the same moment.
+_KEEP_ALIVE_SECONDS = 75
+_SHUTDOWN_SECONDS = 5
+# How long a busy thread may keep the interpreter from the event loop. Python's default is 5 ms.
+_SWITCH_SECONDS = 2e-4
+_HEADERS = [("X-Content-Type-Options", "nosniff"), ("X-Frame-Options", "DENY")]
+
+logger = logging.getLogger(__name__)
+
+
+def run_server(settings: Settings, host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> None:
+    """Serve until SIGINT or SIGTERM, then finish the requests under way and close the database."""
+    with open_migrated(settings.db) as database:
+        config = uvicorn.Config(
+            create_app(settings, database),
+            host,
+            port,
+            ssl_certfile=tls_cert,
+            ssl_keyfile=tls_key,
+            headers=_HEADERS,
+            ws_max_size=MAX_STEP_BYTES,
+            ws_per_message_deflate=False,
+            timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+            lifespan="on",
+            proxy_headers=False,
+            server_header=False,
+            # A request's line may hold what a user should not have put there, such as a token.
+            access_log=False,
+            log_config=None,
+            log_level="warning",
+        )
+        try:
+            config.load()
+        except OSError as error:
+            raise DataError("bad_certificate", f"cannot use the TLS certificate and key: {error}") from error
+        logger.info("loading the kernels; the first start compiles them")
+        online.warm_up()
+        threadpool_limits(1)
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        # A full collection would otherwise walk every imported object, for a tenth of a second.
+        gc.freeze()
+        _Server(config).run()
+
+
+class _Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started:
+            host, port = self.servers[0].sockets[0].getsockname()[:2]
+            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            logger.info("serving on %s://%s", "https" if self.config.is_ssl else "http", address)

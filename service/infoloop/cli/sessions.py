@@ -1,0 +1,155 @@
+"""`infoloop sessions`: a running server's sessions, from the command line."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime
+from itertools import islice
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any, Literal
+
+import click
+
+from infoloop.cli.remote import with_client
+
+if TYPE_CHECKING:
+    from infoloop_client import Client, Status
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print what the API returns.")
+
+
+@click.group()
+def sessions() -> None:
+    """Start, read, stop and delete the sessions of a running server."""
+
+
+@sessions.command()
+@click.argument("spec", type=click.File("rb"))
+@with_client
+def create(client: Client, spec: IO[bytes]) -> None:
+    """Start the session that the JSON file SPEC describes, and print its id."""
+    headers = {"Content-Type": "application/json"}
+    click.echo(client.request("POST", "/v1/sessions", content=spec.read(), headers=headers).json()["id"])
+
+
+@sessions.command("list")
+@click.option("--limit", type=click.IntRange(1), default=50, help="How many to show.")
+@with_client
+def list_(client: Client, limit: int) -> None:
+    """List sessions, the newest first."""
+    click.echo(f"{'ID':16}  {'STATUS':10} {'STEPS':>9} {'ERROR':>7}  {'LAST STEP':19}  NAME")
+    for each in islice(client.sessions(), limit):
+        updated = f"{datetime.fromtimestamp(each.updated):%F %T}"
+        error = _percent(each.relative_error)
+        click.echo(f"{each.id}  {each.status:10} {each.t:9} {error:>7}  {updated}  {each.name or ''}")
+
+
+@sessions.command()
+@click.argument("id")
+@_json_option
+@with_client
+def status(client: Client, id: str, as_json: bool) -> None:
+    """Show where a session stands."""
+    session = client.attach(id)
+    if as_json:
+        _print_json(client.request("GET", f"/v1/sessions/{session.id}").json())
+    else:
+        _print_status(session.status())
+
+
+@sessions.command()
+@click.argument("id")
+@_json_option
+@with_client
+def model(client: Client, id: str, as_json: bool) -> None:
+    """Show a session's model, as a difference equation with 95% intervals."""
+    session = client.attach(id)
+    if as_json:
+        return _print_json(client.request("GET", f"/v1/sessions/{session.id}/model").json())
+    found = session.model()
+    click.echo(f"{found.samples} samples, impulse-response error {_percent(found.relative_error)}")
+    for row, output in enumerate(session.outputs):
+        click.echo(f"\n{output.name}[t+1] =")
+        terms = [
+            (values[lag, row, column], intervals[lag, row, column], f"{channel.name}[t{f'-{lag}' if lag else ''}]")
+            for values, intervals, channels in (
+                (found.F, found.F_interval, session.outputs),
+                (found.B, found.B_interval, session.inputs),
+            )
+            for lag in range(len(values))
+            for column, channel in enumerate(channels)
+        ]
+        for value, (low, high), name in (*terms, (found.offset[row], found.offset_interval[row], "")):
+            click.echo(f"  {value:+13.6g} +/- {(high - low) / 2:<8.2g} {name}".rstrip())
+    for warning in found.warnings:
+        click.echo(f"warning: {warning.code}: {warning.message}", err=True)
+    return None
+
+
+@sessions.command()
+@click.argument("id")
+@with_client
+def responses(client: Client, id: str) -> None:
+    """Print the model's poles, step responses and frequency responses as JSON."""
+    _print_json(client.attach(id).responses())
+
+
+@sessions.command()
+@click.argument("id")
+@click.option("--output", "-o", type=click.File("wb"), default="-", help="The file to write.")
+@click.option("--format", type=click.Choice(["csv", "json", "npz"]), default="csv")
+@with_client
+def log(client: Client, id: str, output: IO[bytes], format: Literal["csv", "json", "npz"]) -> None:
+    """Write a session's log."""
+    client.attach(id).write_log(output, format)
+
+
+@sessions.command()
+@click.argument("id")
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@with_client
+def predict(client: Client, id: str, file: Path) -> None:
+    """Print, as CSV, what the plant would do under the inputs in FILE, which has a column for each."""
+    raise NotImplementedError
+
+
+@sessions.command()
+@click.argument("id")
+@with_client
+def stop(client: Client, id: str) -> None:
+    """Bring a session's input to rest, and finish it."""
+    _print_status(client.attach(id).stop())
+
+
+@sessions.command()
+@click.argument("ids", metavar="ID...", nargs=-1, required=True)
+@click.confirmation_option(prompt="Delete with all data?")
+@with_client
+def delete(client: Client, ids: tuple[str, ...]) -> None:
+    """Remove sessions with all their data."""
+    for session in [client.attach(id) for id in ids]:
+        session.delete()
+
+
+def _print_status(status: Status) -> None:
+    lines = {
+        "id": status.id,
+        "name": status.name,
+        "status": status.status,
+        "reason": status.notice and status.notice.message,
+        "steps": status.t,
+        "relative error": _percent(status.relative_error),
+        "information": None if status.information is None else f"{status.information:.4g}",
+        "limit crossings": status.crossings,
+    }
+    for label, value in lines.items():
+        if value is not None:
+            click.echo(f"{label:16} {value}")
+
+
+def _print_json(body: Any) -> None:
+    click.echo(json.dumps(body, ensure_ascii=False))
+
+
+def _percent(fraction: float | None) -> str:
+    return "-" if fraction is None else f"{100 * fraction:.3g}%"

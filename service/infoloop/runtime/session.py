@@ -1,0 +1,154 @@
+"""One session in memory: a cache of its journal that is thrown away whenever the two might disagree."""
+
+import asyncio
+import logging
+import math
+import time
+from collections.abc import Callable
+
+import orjson
+
+from infoloop.notices import DataError
+from infoloop.online import Experiment
+from infoloop.online.spec import SessionSpec
+from infoloop.runtime import saved
+from infoloop.runtime.log import find
+from infoloop.runtime.messages import Details, Step, pack, unpack
+from infoloop.runtime.refusals import Busy, OutOfOrder
+from infoloop.store import journal
+from infoloop.store.database import Database
+from infoloop.store.journal import Entry
+from infoloop.store.sessions import Record
+
+# A commit loses only to a stop or to another writer's step, and each happens once.
+_ATTEMPTS = 4
+
+logger = logging.getLogger(__name__)
+
+
+class Session:
+    """Whoever calls a method must hold `lock`. `step` and `load` may take long, and belong in a thread."""
+
+    def __init__(self, database: Database, append: Callable[[Entry], bool], record: Record) -> None:
+        self._database = database
+        self._append = append
+        self._last: Entry | None = None
+        self.record = record
+        self.experiment: Experiment | None = None
+        self.lock = asyncio.Lock()
+        self.used = time.monotonic()
+        self.size = 0
+        """The bytes that the experiment's state takes."""
+        self.unsaved = 0.0
+        """The seconds of computing that the next load would have to repeat."""
+        self.step_seconds = 0.0
+        """A running mean of the time that a step computes for."""
+        self.new_crossings = 0
+        """Measurements outside an output limit that the metrics have yet to count."""
+
+    def step(self, step: Step) -> Entry:
+        """Take a step or recognise a repeated one, whatever other servers have done meanwhile."""
+        for _ in range(_ATTEMPTS):
+            if entry := self.try_step(step):
+                return entry
+            experiment = self.load()
+            if self._last and step.repeats(self._last):
+                return self._last
+            if step.t != experiment.t:
+                raise OutOfOrder(step.t, experiment.t)
+        raise Busy("contended", "other writers keep changing this session; send the step again")
+
+    def try_step(self, step: Step) -> Entry | None:
+        """Compute and commit a step from memory alone, or return None if memory turns out not to be enough."""
+        experiment, record = self.experiment, self.record
+        if experiment is None or step.t != experiment.t:
+            return None
+        # Until the commit, memory is ahead of the journal. If anything fails on the way, it is not put back.
+        self.experiment = None
+        if record.stopped:
+            experiment.stop()
+        crossings, start = experiment.crossings, time.perf_counter()
+        try:
+            reply = experiment.step(step.x, step.applied, step.gap)
+        except DataError:
+            self.experiment = experiment
+            raise
+        seconds = time.perf_counter() - start
+        notice = reply.notice and orjson.dumps(reply.notice).decode()
+        entry = Entry(
+            record.key,
+            step.t,
+            *step.journalled(),
+            time.time(),
+            record.stopped,
+            pack(reply.u),
+            reply.status,
+            _finite(reply.relative_error),
+            notice,
+            reply.environment,
+        )
+        if not self._append(entry):
+            return None
+        if self._last and self._last.status != entry.status:
+            logger.info("session is %s", entry.status, extra={"session": record.id, "t": step.t, "why": reply.notice})
+        self.experiment, self._last = experiment, entry
+        self.unsaved += seconds
+        self.step_seconds += (seconds - self.step_seconds) / 16
+        self.new_crossings += experiment.crossings - crossings
+        return entry
+
+    def current(self, last: Entry | None) -> Experiment | None:
+        """The experiment, if it has seen `last`, an entry that was the journal's newest a moment ago."""
+        return self.experiment if self.experiment and self.experiment.t > (last.t if last else -1) else None
+
+    def load(self) -> Experiment:
+        """Bring memory level with the journal, from where it is or from the latest snapshot."""
+        experiment, self.experiment = self.experiment, None
+        self.record = find(self._database, self.record.id)
+        known = self._last and journal.read(self._database, self.record.key, [self._last.t])
+        if experiment is None or (self._last and known != [self._last]):
+            experiment = self._restore()
+        self._last = journal.last(self._database, self.record.key)
+        start, length = time.perf_counter(), self._last.t + 1 if self._last else 0
+        for entry in journal.entries(self._database, self.record.key, experiment.t, length):
+            if entry.stopped:
+                experiment.stop()
+            x = [None if math.isnan(value) else value for value in unpack(entry.x)]
+            applied = list(unpack(entry.applied)) if entry.applied else None
+            experiment.step(x, applied, entry.gap, played=list(unpack(entry.u)))
+        self.unsaved += time.perf_counter() - start
+        if experiment.t != length:
+            raise Busy("contended", "this session changed while it was read; send the request again")
+        self.experiment = experiment
+        return experiment
+
+    def details(self, record: Record, experiment: Experiment) -> Details:
+        return Details.of(
+            record, self._last, information=_finite(experiment.information), crossings=experiment.crossings
+        )
+
+    def snapshot(self, experiment: Experiment) -> saved.Arrays:
+        arrays = experiment.snapshot()
+        self.size = sum(array.nbytes for array in arrays.values())
+        return arrays
+
+    def _restore(self) -> Experiment:
+        spec, id = SessionSpec.model_validate_json(self.record.spec), self.record.id
+        self.unsaved, start = 0.0, time.perf_counter()
+        experiment = None
+        if (arrays := saved.load_snapshot(self._database, id)) is not None:
+            try:
+                experiment = Experiment.restore(spec, dict(arrays))
+            except DataError as error:
+                logger.warning("replaying the whole journal", extra={"session": id, "why": error.message})
+        if experiment is None:
+            experiment = Experiment(spec)
+            if (prior := saved.load_prior(self._database, id)) is not None:
+                experiment.learn(prior["x"], prior["u"])
+                self.unsaved = time.perf_counter() - start
+        self.snapshot(experiment)
+        return experiment
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None

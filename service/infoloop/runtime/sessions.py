@@ -1,0 +1,203 @@
+"""The sessions that a server holds in memory, and the event loop's way to them."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass
+
+from infoloop.arrays import Array
+from infoloop.online import Estimate, Experiment
+from infoloop.online.spec import SessionSpec
+from infoloop.runtime import saved
+from infoloop.runtime.log import find
+from infoloop.runtime.messages import Details, Step, StepReply, Summary, reply_in
+from infoloop.runtime.refusals import Busy, Conflict
+from infoloop.runtime.session import Session
+from infoloop.store import blobs, journal, sessions
+from infoloop.store.database import Database, StorageError, explain
+from infoloop.store.sessions import Record
+
+# A step that computes for longer goes to a thread, so that it does not hold up other plants.
+_INLINE_SECONDS = 2e-3
+# A snapshot is due once a load would have to repeat this much computing, plus a share for the snapshot's own size.
+_SNAPSHOT_SECONDS = 0.1
+_SNAPSHOT_SECONDS_PER_BYTE = 5e-8
+# A session used this recently has a plant waiting on it, and is not put out of memory to make room.
+_LIVE_SECONDS = 10.0
+_TIDY_SECONDS = 0.25
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SessionLimits:
+    max_sessions: int
+    """How many sessions the database may hold."""
+    memory: int
+    """The bytes of state that this server keeps in memory."""
+    idle_seconds: float
+    """How long an unused session stays in memory."""
+
+
+class Sessions:
+    """Every method runs on the event loop, and hands to a thread whatever could delay another session's step."""
+
+    def __init__(self, database: Database, limits: SessionLimits) -> None:
+        self._database = database
+        self._limits = limits
+        self._append = journal.appender(database)
+        self._held: dict[str, Session] = {}
+        self._creating = asyncio.Lock()
+        self.crossings = 0
+        """Measurements outside an output limit since this server started."""
+
+    @property
+    def in_memory(self) -> int:
+        return len(self._held)
+
+    @property
+    def memory(self) -> int:
+        return sum(session.size for session in list(self._held.values()))
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator["Sessions"]:
+        """Save snapshots and let idle sessions go, for the length of a `with` block."""
+        done = asyncio.Event()
+        tidying = asyncio.create_task(self._tidy(done))
+        try:
+            yield self
+        finally:
+            done.set()
+            await tidying
+
+    async def create(self, spec: SessionSpec, prior: tuple[Array, Array] | None = None) -> Details:
+        """Start a session, from nothing or from the (x, u) of an earlier log."""
+        await self._check_room()
+        experiment = await asyncio.to_thread(Experiment, spec)
+        id, rows = secrets.token_hex(8), len(prior[0]) if prior else 0
+        try:
+            if prior:
+                await asyncio.to_thread(experiment.learn, *prior)
+                await asyncio.to_thread(saved.save_prior, self._database, id, *prior)
+            async with self._creating:
+                await self._check_room()
+                record = await asyncio.to_thread(sessions.create, self._database, id, spec.model_dump_json(), rows)
+                session = self._hold(record)
+                session.experiment = experiment
+                session.snapshot(experiment)
+        except (StorageError, Busy, Conflict):
+            await asyncio.to_thread(blobs.delete, self._database, sessions.blob_key(id))
+            raise
+        logger.info("session created", extra={"session": id})
+        details = session.details(record, experiment)
+        if prior:
+            await self._save(session)
+        return details
+
+    async def step(self, id: str, step: Step) -> StepReply:
+        """Answer a step. The reply is in the journal by the time it is returned."""
+        session = self._held.get(id) or self._hold(await self.find(id))
+        async with session.lock:
+            session.used = time.monotonic()
+            entry = session.try_step(step) if self._database.local and session.step_seconds < _INLINE_SECONDS else None
+            if entry is None:
+                entry = await asyncio.wrap_future(self._database.threads.submit(session.step, step))
+            self.crossings += session.new_crossings
+            session.new_crossings = 0
+        return reply_in(entry)
+
+    async def find(self, id: str) -> Record:
+        return await self._database.call(find, self._database, id)
+
+    async def page(self, limit: int, offset: int) -> tuple[list[Summary], int]:
+        """A page of sessions, newest first, and the number of all. It brings none into memory."""
+
+        def read() -> tuple[list[Summary], int]:
+            records = sessions.newest(self._database, limit, offset)
+            page = [Summary.of(record, journal.last(self._database, record.key)) for record in records]
+            return page, sessions.count(self._database)
+
+        return await asyncio.to_thread(read)
+
+    async def status(self, id: str) -> Details:
+        record = await self.find(id)
+        async with self._current(record) as (session, experiment):
+            return session.details(record, experiment)
+
+    async def estimate(self, id: str) -> Estimate:
+        """A frozen copy of what the session knows, whose methods may run in a thread."""
+        async with self._current(await self.find(id)) as (_, experiment):
+            return experiment.estimate()
+
+    async def stop(self, id: str) -> Details:
+        record = await self.find(id)
+        await asyncio.to_thread(sessions.stop, self._database, record)
+        if session := self._held.get(id):
+            # This only spares the next step a lost commit, from which it would learn the same.
+            async with session.lock:
+                session.record = record._replace(stopped=True)
+        logger.info("stop requested", extra={"session": id})
+        return await self.status(id)
+
+    async def delete(self, id: str) -> None:
+        await asyncio.to_thread(sessions.delete, self._database, await self.find(id))
+        self._held.pop(id, None)
+        logger.info("session deleted", extra={"session": id})
+
+    def _hold(self, record: Record) -> Session:
+        if record.id not in self._held:
+            self._evict(idle=_LIVE_SECONDS, keep=self._limits.memory)
+            self._held[record.id] = Session(self._database, self._append, record)
+        return self._held[record.id]
+
+    @asynccontextmanager
+    async def _current(self, record: Record) -> AsyncIterator[tuple[Session, Experiment]]:
+        last = await self._database.call(journal.last, self._database, record.key)
+        session = self._hold(record)
+        async with session.lock:
+            session.used = time.monotonic()
+            yield session, session.current(last) or await asyncio.to_thread(session.load)
+
+    async def _check_room(self) -> None:
+        if await self._database.call(sessions.count, self._database) >= self._limits.max_sessions:
+            raise Conflict(
+                "too_many_sessions",
+                f"the limit of {self._limits.max_sessions} sessions is reached; delete some, or raise --max-sessions",
+            )
+        self._evict(idle=_LIVE_SECONDS, keep=self._limits.memory)
+        if self.memory > self._limits.memory:
+            raise Busy("out_of_memory", "live sessions fill this server's memory; wait, or raise --session-memory")
+
+    def _evict(self, idle: float, keep: int = -1) -> None:
+        """Let go of sessions unused for `idle` seconds, the oldest first, until at most `keep` bytes are held."""
+        memory, now = self.memory, time.monotonic()
+        if memory <= keep:
+            return
+        unused = [held for held in self._held.values() if now - held.used >= idle and not held.lock.locked()]
+        for session in sorted(unused, key=lambda held: held.used):
+            if memory > keep:
+                memory -= self._held.pop(session.record.id).size
+
+    async def _save(self, session: Session) -> None:
+        async with session.lock:
+            if (experiment := session.experiment) is None:
+                return
+            t, arrays, session.unsaved = experiment.t, session.snapshot(experiment), 0.0
+        try:
+            await asyncio.to_thread(saved.save_snapshot, self._database, session.record.id, t, arrays)
+        except StorageError as error:
+            logger.error("cannot save a snapshot", extra={"session": session.record.id, "cause": explain(error)})
+
+    async def _tidy(self, done: asyncio.Event) -> None:
+        with suppress(StorageError):
+            await asyncio.to_thread(sessions.finish_deletions, self._database)
+        while not done.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(done.wait(), _TIDY_SECONDS)
+            for session in list(self._held.values()):
+                if session.unsaved > _SNAPSHOT_SECONDS + _SNAPSHOT_SECONDS_PER_BYTE * session.size:
+                    await self._save(session)
+            self._evict(idle=self._limits.idle_seconds)

@@ -1,0 +1,49 @@
+"""Large values, stored in parts so that writing one never keeps a step from the database for long.
+
+Part 0 is written last and deleted first, so a blob is whole exactly when it has a part 0.
+"""
+
+import sqlalchemy as sa
+
+from infoloop.store.database import Database
+from infoloop.store.schema import blobs
+
+PART_BYTES = 1 << 17
+
+
+def put(database: Database, key: str, data: bytes | memoryview) -> None:
+    """Store `data` under a new key."""
+    view = memoryview(data)
+    for part, start in reversed(list(enumerate(range(0, len(view) or 1, PART_BYTES)))):
+        with database.write() as connection:
+            connection.execute(blobs.insert(), {"key": key, "part": part, "data": view[start : start + PART_BYTES]})
+
+
+def get(database: Database, key: str) -> bytes | None:
+    with database.read() as connection:
+        parts = connection.execute(
+            sa.select(blobs.c.part, blobs.c.data).where(blobs.c.key == key).order_by(blobs.c.part)
+        ).all()
+    return b"".join(part.data for part in parts) if parts and parts[0].part == 0 else None
+
+
+def keys(database: Database, prefix: str) -> list[str]:
+    """The keys of the whole blobs that start with `prefix`, in order."""
+    query = sa.select(blobs.c.key).where(_starting(prefix), blobs.c.part == 0).order_by(blobs.c.key)
+    with database.read() as connection:
+        return list(connection.scalars(query))
+
+
+def delete(database: Database, prefix: str, *, before: str | None = None) -> None:
+    """Remove every blob, whole or not, whose key starts with `prefix` and, if given, sorts before `before`."""
+    query = sa.select(blobs.c.key, blobs.c.part).where(_starting(prefix, before)).order_by(blobs.c.key, blobs.c.part)
+    with database.read() as connection:
+        parts = connection.execute(query).all()
+    for key, part in parts:
+        with database.write() as connection:
+            connection.execute(blobs.delete().where(blobs.c.key == key, blobs.c.part == part))
+
+
+def _starting(prefix: str, before: str | None = None) -> sa.ColumnElement[bool]:
+    """A range, since LIKE would not use the index. Keys are ASCII."""
+    return sa.and_(blobs.c.key >= prefix, blobs.c.key < (before or f"{prefix}\x7f"))

@@ -1,0 +1,87 @@
+"""The journal of steps, from which everything else about a session can be rebuilt."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+
+from infoloop.store.database import Database
+from infoloop.store.schema import sessions, steps
+
+_ERASE_ROWS = 250
+
+
+class Entry(NamedTuple):
+    """A step and its reply. Vectors are little-endian doubles, with NaN for a missing value."""
+
+    session: int
+    t: int
+    x: bytes
+    applied: bytes | None
+    gap: bool
+    plant_time: float | None
+    server_time: float
+    stopped: bool
+    """Whether a stop had been asked for when the reply was computed."""
+    u: bytes
+    status: str
+    relative_error: float | None
+    notice: str | None
+    environment: int | None
+
+
+_COLUMNS = [steps.c[name] for name in Entry._fields]
+_LAST = sa.select(*_COLUMNS).where(steps.c.session == sa.bindparam("key")).order_by(steps.c.t.desc()).limit(1)
+
+
+def appender(database: Database) -> Callable[[Entry], bool]:
+    """A function that commits an entry, or returns False if it was computed from an outdated view of the session.
+
+    That is so when another writer has taken this step, the step before it is missing, a stop has been asked for
+    meanwhile, or the session is gone. One statement checks all four, so servers need no other agreement.
+    """
+    value = {column.name: sa.bindparam(column.name, type_=column.type) for column in _COLUMNS}
+    follows = sa.exists().where(steps.c.session == value["session"], steps.c.t == value["t"] - sa.literal_column("1"))
+    current = sa.select(*value.values()).where(
+        sessions.c.key == value["session"],
+        sessions.c.stopped == value["stopped"],
+        sa.not_(sessions.c.deleted),
+        sa.or_(value["t"] == sa.literal_column("0"), follows),
+    )
+    execute = database.prepare(steps.insert().from_select(_COLUMNS, current), Entry._fields)
+
+    def append(entry: Entry) -> bool:
+        try:
+            return execute(entry) == 1
+        except sa.exc.IntegrityError:
+            return False
+
+    return append
+
+
+def last(database: Database, key: int) -> Entry | None:
+    with database.read() as connection:
+        row = connection.execute(_LAST, {"key": key}).first()
+    return None if row is None else Entry(*row)
+
+
+def entries(database: Database, key: int, start: int, stop: int, page: int = 1000) -> Iterator[Entry]:
+    """The entries with start <= t < stop. No connection is held between pages."""
+    for first in range(start, stop, page):
+        yield from map(Entry._make, read(database, key, range(first, min(first + page, stop))))
+
+
+def read(database: Database, key: int, at: range | Sequence[int]) -> Sequence[Sequence[Any]]:
+    """The fields of the entries at these values of t, in order of t."""
+    dense = isinstance(at, range) and at.step == 1
+    chosen = steps.c.t.between(at[0], at[-1]) if dense else steps.c.t.in_(at)
+    with database.read() as connection:
+        return connection.execute(sa.select(*_COLUMNS).where(steps.c.session == key, chosen).order_by(steps.c.t)).all()
+
+
+def erase(database: Database, key: int) -> None:
+    """Remove a session's entries in short transactions."""
+    newest = last(database, key)
+    for start in reversed(range(0, newest.t + 1 if newest else 0, _ERASE_ROWS)):
+        with database.write() as connection:
+            connection.execute(steps.delete().where(steps.c.session == key, steps.c.t >= start))
