@@ -108,6 +108,11 @@ class Plant:
             return None
         return self.C @ self.F @ np.linalg.inv(self.C), self.C @ self.B
 
+    @property
+    def limited(self) -> bool:
+        """Whether any output has a limit."""
+        return any("min" in channel or "max" in channel for channel in self.outputs)
+
     def violations(self, x: ArrayLike) -> int:
         """How many rows of `x` lie outside an output limit."""
         low = [channel.get("min", -np.inf) for channel in self.outputs]

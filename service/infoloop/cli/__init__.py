@@ -9,6 +9,7 @@ from infoloop.notices import DataError
 
 COMMANDS = (
     "serve",
+    "demo",
     "sessions",
     "backup",
     "restore",

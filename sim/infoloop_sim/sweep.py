@@ -1,0 +1,74 @@
+"""Many random runs of many trials: in parallel, and resumed after an interruption."""
+
+import contextlib
+import json
+import multiprocessing
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+from pathlib import Path
+from typing import Any, Protocol
+
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from infoloop_client import Client
+from infoloop_sim.server import local_server
+
+Scores = dict[str, float]
+# Runs that share a server's start-up, and that an interruption can cost each worker.
+_BATCH = 8
+
+
+class Trial(Protocol):
+    """One point of a figure or a table. It is hashable, and its repr says all that its scores depend on."""
+
+    def run(self, client: Client, seed: int) -> Scores: ...
+
+
+@contextlib.contextmanager
+def executor(workers: int | None = None, scheduler: str | None = None) -> Iterator[Executor]:
+    """The Dask cluster at `scheduler`, or else local processes."""
+    if scheduler:
+        import distributed
+
+        with distributed.Client(scheduler) as cluster:  # type: ignore[no-untyped-call]
+            yield cluster.get_executor(pure=False)
+    else:
+        pool = ProcessPoolExecutor(workers, mp_context=multiprocessing.get_context("spawn"))
+        try:
+            yield pool
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def sweep(trials: Sequence[Trial], runs: int, journal: Path, pool: Executor) -> dict[Any, list[Scores]]:
+    """The scores of each trial on seeds 0 to `runs` - 1. Runs already in `journal` are not made again."""
+    done = _read(journal)
+    wanted = [(trial, seed) for seed in range(runs) for trial in dict.fromkeys(trials)]
+    missing = [(trial, seed) for trial, seed in wanted if (repr(trial), seed) not in done]
+    batches = [missing[start : start + _BATCH] for start in range(0, len(missing), _BATCH)]
+    futures = [pool.submit(_run, batch) for batch in batches]
+    with tqdm(total=len(wanted), initial=len(wanted) - len(missing), unit="run", disable=None) as bar:
+        for future in as_completed(futures):
+            records = future.result()
+            with journal.open("a") as file:
+                # The leading line break keeps a record apart from one that an interruption cut short.
+                file.writelines("\n" + json.dumps(record) for record in records)
+            bar.update(len(records))
+    done = _read(journal)
+    return {trial: [done[repr(trial), seed] for seed in range(runs)] for trial in trials}
+
+
+def _run(batch: Sequence[tuple[Trial, int]]) -> list[dict[str, Any]]:
+    """Each batch has a server to itself, so that a sweep scales with its workers."""
+    with threadpool_limits(1), local_server() as server, Client(server.url) as client:
+        return [{"trial": repr(trial), "seed": seed, "scores": trial.run(client, seed)} for trial, seed in batch]
+
+
+def _read(journal: Path) -> dict[tuple[str, int], Scores]:
+    done = {}
+    for line in journal.read_text().splitlines() if journal.exists() else []:
+        with contextlib.suppress(json.JSONDecodeError):
+            record = json.loads(line)
+            done[record["trial"], record["seed"]] = record["scores"]
+    return done
