@@ -65,7 +65,8 @@ class Factor:
     def select(self, columns: Indices) -> "Factor":
         """The factor of these regressors of the table, in this order, and the same targets."""
         kept = self._whole[:, np.r_[columns, len(self.columns) - len(self.triangle) : 0]]
-        return Factor(*_drop_dependent(np.linalg.qr(kept, mode="r"), columns), self.samples, self._whole)
+        triangle = _absorb(np.zeros((kept.shape[1],) * 2), kept)
+        return Factor(*_drop_dependent(triangle, columns), self.samples, self._whole)
 
     def solve(self, width: int) -> Array:
         """Least-squares coefficients (width, n_targets) for a table of `width` regressors; zero for those left out."""

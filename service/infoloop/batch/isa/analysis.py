@@ -1,0 +1,190 @@
+"""The stages of a separation, from a user's arrays to the result."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, Literal, get_args
+
+import numpy as np
+
+from infoloop.arrays import Array
+from infoloop.batch.isa.diagnosis import data_notices, group_notices
+from infoloop.batch.isa.grouping import Groups, consecutive, same_group
+from infoloop.batch.isa.ica import ica
+from infoloop.batch.isa.innovations import MAX_ORDER, Innovations, Separation, fit_innovations
+from infoloop.batch.isa.jfd import jfd_groups
+from infoloop.batch.isa.marginals import Singles
+from infoloop.batch.isa.outliers import without_glitches
+from infoloop.batch.isa.refinement import refine
+from infoloop.batch.isa.result import IsaResult
+from infoloop.batch.isa.structure import Structure
+from infoloop.batch.series import as_series
+from infoloop.notices import DataError, Notice
+
+Method = Literal["likelihood", "ica", "jfd"]
+METHODS: tuple[Method, ...] = get_args(Method)
+
+_PLOTTED_SAMPLES = 2000
+
+
+@dataclass(frozen=True)
+class _Solution:
+    separation: Separation
+    structure: Structure
+    groups: Groups
+    families: tuple[str, ...] = ()
+    notices: tuple[Notice, ...] = ()
+
+
+def isa(
+    x: Any,
+    u: Any = None,
+    *,
+    dims: Sequence[int] | None = None,
+    ar_order: int | None = None,
+    input_order: int | None = None,
+    method: Method = "likelihood",
+    seed: int = 0,
+    progress: Callable[[float], None] | None = None,
+    output_names: Sequence[str] | None = None,
+    input_names: Sequence[str] | None = None,
+) -> IsaResult:
+    """Find the independent subspaces of the noise that drives outputs x (T, Dx) under inputs u (T, Du).
+
+    The model is `x = A s` with `s_{t+1} = sum_i F_i s_{t-i} + sum_j B_j u_{t+1-j} + offset + e_{t+1}`, where e consists
+    of independent groups, at most one of them Gaussian. The sizes `dims` and the orders come from the data unless given;
+    `ar_order=0` means a mixture without dynamics. `method` "ica" stops after ICA and grouping, and "jfd" groups as the
+    ARX-IPA paper does. Raises `DataError` for malformed data, too few rows, or `dims` that do not add up.
+    """
+    series = as_series(x, u, output_names=output_names, input_names=input_names)
+    _check_options(dims, ar_order, input_order, method, has_inputs=series.u.shape[1] > 0)
+    report, rng = progress or (lambda _: None), np.random.default_rng(seed)
+    innovations, glitches = without_glitches(
+        series.x, lambda outputs: fit_innovations(outputs, series.u, ar_order, input_order), rng
+    )
+    if dims is not None and sum(dims) != innovations.rank:
+        raise DataError(
+            "bad_value" if innovations.rank == series.x.shape[1] else "rank_deficient",
+            f"dims add up to {sum(dims)}, and the {series.x.shape[1]} outputs hold {innovations.rank} sources: "
+            "give a size for every subspace, sensor noise included, or leave dims out",
+        )
+    report(0.2)
+    solution = _by_ica(innovations, dims, method, rng)
+    report(0.4)
+    if method == "likelihood":
+        solution = _by_likelihood(innovations, solution, dims, rng, lambda done: report(0.4 + 0.55 * done))
+    notices = tuple(data_notices(series, innovations, glitches))
+    result = _result(innovations, solution, method, notices, keep_order=dims is not None)
+    report(1.0)
+    return result
+
+
+def _check_options(
+    dims: Sequence[int] | None, ar_order: int | None, input_order: int | None, method: str, *, has_inputs: bool
+) -> None:
+    if method not in METHODS:
+        raise DataError("bad_value", f"method is {method!r}: choose from {', '.join(METHODS)}")
+    for name, order in (("ar_order", ar_order), ("input_order", input_order)):
+        if order is not None and not (isinstance(order, Integral) and 0 <= order <= MAX_ORDER):
+            raise DataError("bad_value", f"{name} is {order}: give a whole number from 0 to {MAX_ORDER}")
+    if input_order and not has_inputs:
+        raise DataError("bad_value", f"input_order is {input_order}, and there are no inputs: give u, or leave it out")
+    if dims is not None and not (np.ndim(dims) == 1 and all(isinstance(n, Integral) and n > 0 for n in dims)):
+        raise DataError("bad_value", f"dims is {dims}: list the size of each subspace, as in [3, 3, 2]")
+
+
+def _by_ica(
+    innovations: Innovations, dims: Sequence[int] | None, method: Method, rng: np.random.Generator
+) -> _Solution:
+    rotation = ica(innovations.white, rng)
+    y = rotation.astype(np.float32) @ innovations.white
+    structure = Structure(y, dims, rng)
+    groups = jfd_groups(y, [len(group) for group in structure.groups]) if method == "jfd" else structure.groups
+    return _Solution(innovations.separation(rotation), structure, groups)
+
+
+def _by_likelihood(
+    innovations: Innovations,
+    start: _Solution,
+    dims: Sequence[int] | None,
+    rng: np.random.Generator,
+    progress: Callable[[float], None],
+) -> _Solution:
+    """Refine, and refine once more if the sharper sources group differently. A step that does harm is undone."""
+    solution, groups = start, start.groups
+    for _ in range(2):
+        order = np.concatenate(groups)
+        arranged = solution.separation.transformed(np.eye(len(order))[order])
+        gaussian = solution.structure.gaussian[order]
+        refined = refine(innovations, arranged, consecutive(groups), gaussian, rng, progress)
+        separation = refined.separation.transformed(np.eye(len(order))[order].T)
+        structure = Structure(_sources(innovations, separation), dims, rng)
+        if _is_worse(structure, solution.structure, groups):
+            break
+        notices = () if refined.converged else (_NOT_CONVERGED,)
+        solution = _Solution(separation, structure, groups, refined.families, notices)
+        if sorted(structure.groups) == sorted(groups):
+            break
+        groups, progress = structure.groups, lambda _: None
+    return solution
+
+
+_NOT_CONVERGED = Notice("not_converged", "the refinement was still moving when it stopped: more rows would steady it")
+
+
+def _is_worse(after: Structure, before: Structure, groups: Groups) -> bool:
+    """Whether the groups have come to depend on each other more than they did, by more than chance."""
+    between = ~same_group(groups)
+    rise = (after.dependence.matrix - before.dependence.matrix)[between].sum()
+    return bool(rise > before.dependence.noise[between].sum() + 4 * np.linalg.norm(before.dependence.noise[between]))
+
+
+def _sources(innovations: Innovations, separation: Separation, stride: int = 1) -> Singles:
+    rows = innovations.rows[::stride]
+    y = np.empty((innovations.rank, len(rows)), np.float32)
+    innovations.sources(separation, rows, y)
+    return y
+
+
+def _result(
+    innovations: Innovations, solution: _Solution, method: Method, notices: tuple[Notice, ...], *, keep_order: bool
+) -> IsaResult:
+    """Put the sources in a standard order, give them standard signs, and return to the user's units."""
+    structure, lags = solution.structure, innovations.lags
+    loadings = innovations.weights[:, None] * innovations.colourer @ np.linalg.inv(solution.separation.demixing)
+    shares = (loadings**2).sum(0) / (loadings**2).sum()
+    ranking = list(range(len(solution.groups)))
+    if not keep_order:
+        ranking.sort(key=lambda k: (structure.gaussian[solution.groups[k]].all(), -shares[solution.groups[k]].sum()))
+    found = [sorted(solution.groups[k], key=lambda source: -shares[source]) for k in ranking]
+    order, groups = np.concatenate(found), consecutive(found)
+    signs: Array = np.sign(np.take_along_axis(loadings, np.abs(loadings).argmax(0)[None], axis=0)[0])
+    separation = solution.separation.transformed(np.diag(signs)[order])
+    demixing = separation.demixing @ innovations.whitener
+    mixing = innovations.colourer @ np.linalg.inv(separation.demixing)
+    observed = innovations.model(separation)
+    dependence, stability = structure.dependence.arranged(order), structure.stability(found)
+    return IsaResult(
+        demixing=demixing,
+        mixing=mixing,
+        groups=tuple(tuple(group) for group in groups),
+        F=demixing @ observed.F @ mixing,
+        B=demixing @ observed.B,
+        offset=demixing @ observed.offset,
+        observed=observed,
+        mean=innovations.mean,
+        ar_order=lags.ar_order,
+        input_order=lags.input_order,
+        dependence=np.maximum(dependence.matrix, 0),
+        stability=stability,
+        shares=np.array([shares[group].sum() for group in found]),
+        score_models=tuple(solution.families[k] for k in ranking) if solution.families else (),
+        method=method,
+        samples=len(innovations.rows),
+        source_sample=_sources(innovations, separation, -(-len(innovations.rows) // _PLOTTED_SAMPLES)).T.astype(float),
+        warnings=(
+            *notices,
+            *solution.notices,
+            *group_notices(groups, structure.gaussian[order], dependence, stability),
+        ),
+    )

@@ -1,0 +1,91 @@
+"""The warnings of a separation."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from infoloop.arrays import Indices, Mask
+from infoloop.batch.isa.dependence import Dependence
+from infoloop.batch.isa.grouping import Groups, significance
+from infoloop.batch.isa.innovations import Innovations
+from infoloop.batch.series import Series
+from infoloop.notices import Notice
+
+_STABLE = 0.5
+
+
+def data_notices(series: Series, innovations: Innovations, glitches: Indices) -> Iterator[Notice]:
+    """What is amiss with the channels and rows."""
+    yield from series.constant_notices()
+    outputs, lags = np.array(series.output_names), innovations.lags
+    if (predicted := ~innovations.live & ~series.constant_outputs).any():
+        yield Notice(
+            "rank_deficient",
+            f"the past predicts {_listed(outputs[predicted])} exactly, so there are only {innovations.rank} sources",
+        )
+    if innovations.rank < innovations.live.sum():
+        yield Notice(
+            "rank_deficient",
+            f"outputs {_listed(outputs[innovations.dependent])} are linearly dependent, so the {len(outputs)} outputs "
+            f"hold only {innovations.rank} sources; those are returned",
+        )
+    if lags.is_input.any():
+        unused = np.isin(np.flatnonzero(lags.is_input), innovations.unused).reshape(lags.input_order, -1).any(0)
+        if (unused := unused & ~series.constant_inputs).any():
+            yield Notice(
+                "poor_excitation",
+                f"input {_listed(np.array(series.input_names)[unused])} follows from the other signals or its own "
+                "past, so F and B are not unique: vary it independently",
+            )
+    if len(glitches):
+        yield Notice(
+            "outliers",
+            f"{len(glitches)} rows lie far outside the rest and fit no one source, so they were left out: "
+            f"{_listed(glitches)}",
+        )
+    if lags.ar_order and _correlated(innovations):
+        yield Notice(
+            "correlated_residuals",
+            f"ar_order {lags.ar_order} leaves innovations that their own past predicts, so F and B are biased: "
+            "raise the orders, or leave them out",
+        )
+
+
+def group_notices(
+    groups: Groups, gaussian: Mask, dependence: Dependence, stability: Iterable[float]
+) -> Iterator[Notice]:
+    """How far the groups can be trusted."""
+    if gaussian.sum() > 1:
+        yield Notice(
+            "gaussian_sources",
+            f"sources {_listed(np.flatnonzero(gaussian))} cannot be told from Gaussian noise, so only their joint "
+            "subspace has meaning, not its axes; more rows may reveal some structure",
+        )
+    if len(groups) == 1 and not gaussian.any() and len(gaussian) > 1:
+        yield Notice("single_subspace", "all the sources depend on one another, so nothing was separated")
+    if len(pairs := np.argwhere(np.triu(significance(dependence, groups)[1]) > 2)):
+        yield Notice(
+            "dependent_subspaces",
+            f"groups {_listed(f'{a} and {b}' for a, b in pairs)} still depend on each other, as is usual in real "
+            "recordings: see `dependence`, and check `dims` if you gave them",
+        )
+    if unstable := [index for index, share in enumerate(stability) if share < _STABLE]:
+        yield Notice(
+            "unstable_groups",
+            f"groups {_listed(unstable)} are found in under half of the resamples: record more rows, or give `dims`",
+        )
+
+
+def _correlated(innovations: Innovations) -> bool:
+    """A portmanteau test on the innovations' signs, which heavy tails and bursts of variance do not upset."""
+    signs = np.sign(innovations.white[:, :16384])
+    signs -= signs.mean(1, keepdims=True)
+    size, samples = signs.shape
+    squares = [((signs[:, lag:] @ signs[:, :-lag].T / samples) ** 2).sum() for lag in range(1, 7)]
+    chance = len(squares) * size**2 / samples
+    return sum(squares) > 2 * chance + 40 / samples + 0.003 * size
+
+
+def _listed(items: Iterable[object], most: int = 8) -> str:
+    texts = [str(item) for item in items]
+    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

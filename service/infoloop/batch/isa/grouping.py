@@ -1,0 +1,102 @@
+"""Gather components into subspaces by their dependence."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+import numpy as np
+
+from infoloop.arrays import Array, Indices, Mask
+from infoloop.batch.isa.dependence import Dependence
+
+Groups = list[list[int]]
+
+MAX_SIZE = 8
+"""The largest subspace that is looked for when the sizes are unknown."""
+
+_WEAK = 0.1  # dependence below this may be the background of a real recording
+_STEP_DOWN = 3.0
+
+
+def find_groups(dependence: Dependence) -> Groups:
+    """Group by average linkage, for as long as the dependence is significant.
+
+    In a real recording nearly everything is significantly dependent, and one cluster swallows the rest. Such a cluster
+    is formed again, refusing any weak link that is also much weaker than those within the groups that it would join.
+    """
+    size = len(dependence.matrix)
+    groups = []
+    for cluster in _link(dependence, list(range(size)), strict=False):
+        swollen = len(cluster) > min(MAX_SIZE, max(4, size // 2))
+        groups += _link(dependence, cluster, strict=True) if swollen else [cluster]
+    return groups
+
+
+def significance(dependence: Dependence, groups: Groups) -> tuple[Array, Array]:
+    """The mean dependence between each two groups, and its ratio to the most that chance would give."""
+    share = np.zeros((len(groups), len(dependence.matrix)))
+    for row, group in zip(share, groups, strict=True):
+        row[group] = 1 / len(group)
+    mean, noise = share @ dependence.matrix @ share.T, share @ dependence.noise @ share.T
+    np.fill_diagonal(mean, 0)
+    root = np.sqrt(share.max(1))
+    return mean, mean / (noise * (0.5 + 6 * np.outer(root, root)))
+
+
+def _link(dependence: Dependence, members: list[int], *, strict: bool) -> Groups:
+    groups, cohesion = [[member] for member in members], [0.0] * len(members)
+    while True:
+        mean, ratio = significance(dependence, groups)
+        allowed = ratio > 1
+        if strict:
+            sizes = [len(group) for group in groups]
+            allowed &= np.add.outer(sizes, sizes) <= MAX_SIZE
+            allowed &= mean > np.minimum(_WEAK, np.maximum.outer(cohesion, cohesion) / _STEP_DOWN)
+        if not allowed.any():
+            return groups
+        first, second = sorted(divmod(int(np.argmax(mean * allowed)), len(groups)))
+        groups[first] = sorted(groups[first] + groups.pop(second))
+        cohesion.pop(second)
+        cohesion[first] = mean[first, second]
+
+
+def fit_groups(affinity: Array, dims: Sequence[int], natural: Groups, rng: np.random.Generator) -> Groups:
+    """Groups of the given sizes that hold the most affinity (d, d), starting from the `natural` groups."""
+    packed: Groups = [[] for _ in dims]
+    room = np.array(dims)
+    for group in sorted(natural, key=len, reverse=True):
+        while group:
+            fitting = np.flatnonzero(room >= len(group))
+            place = fitting[room[fitting].argmin()] if len(fitting) else room.argmax()
+            taken, group = group[: room[place]], group[room[place] :]
+            packed[place] += taken
+            room[place] -= len(taken)
+    if sorted(map(len, natural)) == sorted(dims):
+        return packed
+    starts = [np.concatenate(packed), *(rng.permutation(len(affinity)) for _ in range(20))]
+    found = [swap_groups(affinity, dims, start) for start in starts]
+    return max(found, key=lambda groups: sum(affinity[np.ix_(group, group)].sum() for group in groups))
+
+
+def swap_groups(affinity: Array, dims: Sequence[int], order: Indices) -> Groups:
+    """Cut `order` into groups of these sizes, then swap components while that brings more affinity inside groups."""
+    labels = np.empty(len(order), int)
+    labels[order] = np.repeat(np.arange(len(dims)), dims)
+    while True:
+        pull = affinity @ np.equal.outer(labels, labels)
+        move = pull - pull.diagonal()[:, None]
+        gain = np.where(np.equal.outer(labels, labels), 0, move + move.T - 2 * affinity)
+        if gain.max() <= 1e-12:
+            return [np.flatnonzero(labels == label).tolist() for label in range(len(dims))]
+        pair = list(divmod(int(gain.argmax()), len(labels)))
+        labels[pair] = labels[pair[::-1]]
+
+
+def consecutive(groups: Groups) -> Groups:
+    """The same groups once the components are put in their order."""
+    return [list(range(end - len(group), end)) for group, end in zip(groups, accumulate(map(len, groups)), strict=True)]
+
+
+def same_group(groups: Groups) -> Mask:
+    """Whether each two components share a group."""
+    labels = np.repeat(np.arange(len(groups)), [len(group) for group in groups])[np.argsort(np.concatenate(groups))]
+    return np.equal.outer(labels, labels)

@@ -1,0 +1,102 @@
+"""Independent component analysis with a score function estimated for each component.
+
+A fixed contrast is blind to some marginals, and leaves those directions mixed across subspaces. Here each iteration
+fits every component's score `psi = -(log p)'` to its histogram by score matching, so the sum of the marginal entropies
+falls, and at its minimum the components lie within the independent subspaces (Cardoso, ICASSP 1998).
+"""
+
+import numpy as np
+
+from infoloop.arrays import Array
+from infoloop.batch.isa.dependence import Correlations
+from infoloop.batch.isa.marginals import BLUR, CENTRES, WIDTHS, Singles, binned, look_up, shuffled_runs
+
+_ANGLE = np.arctan(CENTRES / 2)
+_WAVES = [(frequency, phase) for frequency in (2, 4, 6, 8, 10) for phase in (0, np.pi / 2)]
+_BASIS = np.array([_ANGLE**0, CENTRES, *(np.sin(k * _ANGLE + phase) for k, phase in _WAVES)])
+_SLOPES = np.gradient(_BASIS, CENTRES, axis=1)
+_COARSE, _FINE = 5, len(_BASIS)
+_RIDGE = 3.0  # in samples
+_TURNS = np.array([[[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]] for a in np.arange(8) * np.pi / 16])
+
+
+def ica(z: Singles, rng: np.random.Generator) -> Array:
+    """The rotation (d, d) that makes white data z (d, T) most nearly independent.
+
+    On a few of the samples, a coarse score finds a basin and a fine one its floor. All the samples then polish it.
+    """
+    rotation = _nearest_rotation(rng.standard_normal((len(z), len(z))))
+    few = z.take(shuffled_runs(z.shape[1], rng)[: max(4096, 8 * len(z) ** 2)], axis=1)
+    rotation = _descend(few, rotation, _COARSE, iterations=25)
+    rotation = _descend(few, rotation, _FINE, iterations=10)
+    for _ in range(4):
+        escaped = _escape(few[:, :4096], rotation)
+        if escaped is None:
+            break
+        rotation = _descend(few, escaped, _FINE, iterations=10)
+    return _descend(z, rotation, _FINE, iterations=3) if z.shape != few.shape else rotation
+
+
+def non_gaussianity(shares: Array, samples: int) -> Array:
+    """Each marginal's Fisher information beyond a Gaussian's, from its histogram (d, BINS).
+
+    For a Gaussian it is about `10 / samples`.
+    """
+    return _fit_scores(shares, samples, _FINE)[1]
+
+
+def _descend(z: Singles, rotation: Array, n_functions: int, iterations: int) -> Array:
+    """Newton's method in the fixed-point form of FastICA: turn by the polar factor of `diag(E psi') - E[psi y']`.
+
+    That Hessian is wrong for dependent components, so a pair whose gradient changes sign takes shorter steps.
+    It stops when a step would gain less likelihood than chance does.
+    """
+    size, samples = z.shape
+    damping, last = np.ones((size, size)), np.zeros((size, size))
+    for _ in range(iterations):
+        y = rotation.astype(np.float32) @ z
+        bins, shares = binned(y)
+        scores, curvature = _fit_scores(shares, samples, n_functions)
+        gradient = (look_up(scores[:, None], bins) @ y.T).astype(float) / samples
+        torque = gradient - gradient.T
+        damping = np.where(torque * last < -0.5 * last**2, damping / 2, np.minimum(1.2 * damping, 1))
+        last = torque
+        np.fill_diagonal(gradient, 0)
+        curvature = curvature + 1 / samples
+        rotation = _nearest_rotation(np.diag(curvature) - damping * gradient) @ rotation
+        if samples * (damping * torque**2 / np.add.outer(curvature, curvature)).sum() < 0.02 * size**2:
+            break
+    return rotation
+
+
+def _escape(z: Singles, rotation: Array) -> Array | None:
+    """Leave a local optimum by turning dependent pairs through a wide angle, where that lowers their entropy.
+
+    Sources with several modes have such optima: the sum and difference of two lattices are lattices too.
+    """
+    y = rotation.astype(np.float32) @ z
+    dependence = Correlations(y).dependence()
+    strength = np.triu(dependence.matrix / dependence.noise)
+    pairs = np.argwhere(strength > 10)
+    turned, moved = rotation.copy(), False
+    for pair in pairs[np.argsort(-strength[*pairs.T])[: 2 * len(y)]]:
+        shares = binned(_TURNS.reshape(-1, 2).astype(np.float32) @ y[pair])[1] @ BLUR
+        entropy = -(shares * np.log(shares / WIDTHS + 1e-12)).sum(1).reshape(-1, 2).sum(1)
+        if entropy.min() < entropy[0] - 0.02 - 20 / y.shape[1]:
+            turn = _TURNS[entropy.argmin()]
+            y[pair], turned[pair], moved = turn @ y[pair], turn @ turned[pair], True
+    return turned if moved else None
+
+
+def _fit_scores(shares: Array, samples: int, n_functions: int) -> tuple[Array, Array]:
+    """Each score less its linear part, as a table (d, BINS), and the information (d,) that is left in it."""
+    basis, slopes = _BASIS[:n_functions], shares @ _SLOPES[:n_functions].T
+    gram = (shares[:, None] * basis) @ basis.T + _RIDGE / samples * np.diag(np.arange(n_functions) > 1)
+    root = np.linalg.inv(np.linalg.cholesky(gram + 1e-9 * np.eye(n_functions)))[:, 2:]
+    weights = root @ slopes[..., None]
+    return (weights.mT @ root)[:, 0] @ basis, (weights**2).sum((1, 2))
+
+
+def _nearest_rotation(matrix: Array) -> Array:
+    left, _, right = np.linalg.svd(matrix)
+    return left @ right

@@ -1,0 +1,150 @@
+"""The least-squares dynamics, and the white innovations that they leave."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from infoloop.arrays import Array, Indices
+from infoloop.batch.isa.marginals import Singles
+from infoloop.batch.regression import Arx, Factor, Lags, choose_orders, chunks
+from infoloop.batch.series import too_few_rows
+from infoloop.notices import DataError
+
+MAX_ORDER = 100
+MAX_REGRESSORS = 4096
+MIN_ROWS = 100
+
+_FIRST_SEARCH = 160  # regressors in the first search for the orders
+_DEPENDENT = 1e-5  # a direction this much weaker than its channels is rounding: files often keep six digits
+_PREDICTED = 1e-10  # so is an innovation this much weaker than its own channel
+
+
+@dataclass(frozen=True)
+class Separation:
+    """Sources `y = demixing z - correction q`, from white innovations z (d,) and orthonormal regressors q (m,).
+
+    The correction (d, m) is how far the dynamics are from least squares.
+    """
+
+    demixing: Array
+    correction: Array
+
+    def transformed(self, matrix: Array) -> "Separation":
+        return Separation(matrix @ self.demixing, matrix @ self.correction)
+
+    @property
+    def covariance(self) -> Array:
+        return self.demixing @ self.demixing.T + self.correction @ self.correction.T
+
+
+class Innovations:
+    """What the least-squares model fails to predict, whitened and reduced to its `rank`.
+
+    Each channel is standardised first, so that nothing depends on units.
+    """
+
+    def __init__(self, lags: Lags, factor: Factor) -> None:
+        self.lags, self.rows = lags, lags.rows
+        size = len(factor.columns)
+        self.unused = np.setdiff1d(np.arange(lags.width), factor.columns)
+        triangle = factor.triangle / np.sqrt(factor.samples)
+        self._columns, self._regressor_root = factor.columns, triangle[:size, :size]
+        self._coefficients = factor.solve(lags.width)
+        self.mean = lags.centre[0] + triangle[0, size:] / triangle[0, 0]
+        spread = np.linalg.norm(triangle[size:, size:], axis=0)
+        self.live = spread > _PREDICTED * np.linalg.norm(triangle[:, size:], axis=0)
+        if not self.live.any():
+            raise DataError(
+                "rank_deficient",
+                "the past predicts every output exactly, so there is no driving noise to separate: "
+                "for a mixture without dynamics give ar_order 0",
+            )
+        self.weights = np.divide(1, spread, out=np.zeros_like(spread), where=self.live)
+        _, strengths, axes = np.linalg.svd(triangle[size:, size:] * self.weights)
+        axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(1)[:, None], axis=1))
+        self.rank = int((strengths > _DEPENDENT).sum())
+        self.dependent = self.live & (np.linalg.norm(axes[self.rank :], axis=0) > 0.01)
+        self.whitener = axes[: self.rank] / strengths[: self.rank, None] * self.weights
+        self.colourer = axes[: self.rank].T * strengths[: self.rank] * (spread * self.live)[:, None]
+
+    @cached_property
+    def white(self) -> Singles:
+        """The white innovations z (rank, len(rows))."""
+        z = np.empty((self.rank, len(self.rows)), np.float32)
+        self.sources(self.separation(np.eye(self.rank)), self.rows, z)
+        return z
+
+    def separation(self, demixing: Array) -> Separation:
+        """A separation that keeps the least-squares dynamics."""
+        return Separation(demixing, np.zeros((self.rank, len(self._columns))))
+
+    def sources(self, separation: Separation, rows: Indices, out: Array | Singles) -> None:
+        """Write the sources at these times into `out` (d, len(rows))."""
+        demixing = separation.demixing @ self.whitener
+        weights = np.hstack([-demixing @ self._coefficients.T - self._shift(separation), demixing])
+        for part in chunks(len(rows)):
+            out[:, part] = weights @ self.lags.table(rows[part]).T
+
+    def correlations(self, values: Array, rows: Indices) -> Array:
+        """The mean products (d, m) of values (d, len(rows)) with the regressors q. The constant, q_0, gets zero."""
+        if len(self._columns) == 1:
+            return np.zeros((len(values), 1))
+        total = sum(values[:, part] @ self.lags.table(rows[part]) for part in chunks(len(rows)))
+        products = solve_triangular(self._regressor_root, np.take(total, self._columns, axis=1).T, trans="T").T
+        products[:, 0] = 0
+        return products / len(rows)
+
+    def model(self, separation: Separation) -> Arx:
+        """The dynamics of the observed channels."""
+        shift = self.colourer @ np.linalg.solve(separation.demixing, self._shift(separation))
+        return self.lags.model(self._coefficients + shift.T)
+
+    def _shift(self, separation: Separation) -> Array:
+        """The correction, as coefficients (d, width) of the table's regressors."""
+        shift = np.zeros((self.rank, self.lags.width))
+        shift[:, self._columns] = solve_triangular(self._regressor_root, separation.correction.T).T
+        return shift
+
+
+def fit_innovations(x: Array, u: Array, ar_order: int | None, input_order: int | None) -> Innovations:
+    """Fit the dynamics by least squares. An order left out is chosen by BIC.
+
+    The search starts small, and doubles an order for as long as the choice comes near its end and the rows allow.
+    """
+    lags = Lags(x, u, ar_order or 0, input_order or 0)
+    if lags.width > MAX_REGRESSORS:
+        raise DataError("too_large", f"these orders give {lags.width} regressors; the limit is {MAX_REGRESSORS}")
+    needed = max(MIN_ROWS, 10 * x.shape[1], 2 * lags.width)
+    if len(lags.rows) < needed:
+        raise too_few_rows(len(lags.rows), needed, f"separating {x.shape[1]} channels at these orders")
+
+    def affordable(orders: Indices) -> bool:
+        lags = Lags(x, u, *orders.tolist())
+        return lags.width <= MAX_REGRESSORS and len(lags.rows) >= max(needed, 4 * lags.width)
+
+    growing = free = np.array([ar_order is None, input_order is None and u.shape[1] > 0])
+    orders = reach = np.array([lags.ar_order, lags.input_order])
+    first = int(np.clip(_FIRST_SEARCH // (x.shape[1] + u.shape[1]), 2, 20))
+    while growing.any():
+        wanted = np.where(growing, np.clip(2 * reach, first, MAX_ORDER), reach)
+        while (wanted > reach).any() and not affordable(wanted):
+            wanted = np.maximum(3 * wanted // 4, reach)
+        if (wanted == reach).all():
+            break
+        reach, wide = wanted, Lags(x, u, *wanted.tolist())
+        orders = np.array(choose_orders(wide, wide.factor(), "bic", ar_order=ar_order, input_order=input_order))
+        growing = free & (orders > 0.8 * reach)
+    lags = Lags(x, u, *orders.tolist())
+    return Innovations(lags, lags.factor())
+
+
+def residuals(model: Arx, x: Array, u: Array, rows: Indices) -> Array:
+    """The model's one-step errors (len(rows), Dx) at these times; NaN where a value that it needs is not there."""
+    errors = x[rows] - model.offset
+    for series, matrices in ((x, model.F), (u, model.B)):
+        for lag, matrix in enumerate(matrices, 1):
+            errors -= series.take(rows - lag, axis=0, mode="clip") @ matrix.T
+    errors[rows < max(len(model.F), len(model.B))] = np.nan
+    return errors
