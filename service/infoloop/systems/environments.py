@@ -28,7 +28,7 @@ class Variability:
     """(environments, inputs): 1 / variance[e, i] - 1 / variance[0, i]."""
     rank: int
     condition_number: float | None
-    """None when the rank is below the number of inputs."""
+    """None when the columns are dependent."""
     stable_rank: float
     """The sum of the squared singular values over the largest."""
 
@@ -43,13 +43,17 @@ def variability(variances: ArrayLike, relative_error: ArrayLike = 0.0) -> Variab
     scaled = precision / precision.max(axis=0)
     left, values, right = np.linalg.svd(scaled - scaled[0], full_matrices=False)
     left[0] -= left.sum(axis=0)  # The first environment enters every row.
-    errors = np.sqrt(np.einsum("ek,ei,ki->k", left**2, (scaled * np.asarray(relative_error)) ** 2, right**2))
-    rank = int(np.sum(values > _ROUNDING + (3 + np.sqrt(len(scaled))) * errors))
+    # However uncertain, an entry that towers over its column does not vanish, so larger errors are not counted.
+    errors = np.sqrt(np.sum((left**2).T @ (scaled * np.minimum(relative_error, 0.1)) ** 2 * right**2, axis=1))
+    # The largest singular value that unit errors would give the block which remains at each place.
+    chance = 1 + np.sqrt(np.subtract.outer((len(scaled) - 1, scaled.shape[1]), np.arange(len(values)))).sum(axis=0)
+    rank = int(np.sum(values > _ROUNDING + chance * errors))
+    regular = len(values) == scaled.shape[1] and values[-1] > _ROUNDING
     return Variability(
         matrix=precision - precision[0],
         rank=rank,
-        condition_number=float(values[0] / values[-1]) if rank == scaled.shape[1] else None,
-        stable_rank=float(np.sum(values**2) / values[0] ** 2) if rank else 0.0,
+        condition_number=float(values[0] / values[-1]) if regular else None,
+        stable_rank=float(np.sum(values**2) / values[0] ** 2) if values[0] > _ROUNDING else 0.0,
     )
 
 

@@ -3,29 +3,19 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from scipy.special import chdtrc
 
 from infoloop.arrays import Array
-from infoloop.batch.lti_ica.confounding import Confounding
 from infoloop.batch.lti_ica.model import Model
+from infoloop.batch.lti_ica.records import Records
 from infoloop.batch.lti_ica.result import SystemDiagnostics
+from infoloop.batch.lti_ica.solve import Solution
 from infoloop.notices import Notice
 from infoloop.systems.environments import next_environment
 from infoloop.systems.state_space import powers
 
-_LAGS = 8
 _ROUNDING = 1e-9
 # A state is controllable if the controls cause at least this share of its deviation; process noise causes the rest.
 _DRIVEN = 0.1
-
-
-def serial_correlation(innovations: Sequence[Array]) -> tuple[float, float]:
-    """A portmanteau test of standardised innovations over a few short spans: its p-value, and the largest correlation."""
-    rows = sum(map(len, innovations))
-    correlations = np.array([sum(e[lag:].T @ e[:-lag] for e in innovations) for lag in range(1, _LAGS + 1)]) / rows
-    freedom = correlations[0].size * np.arange(1, _LAGS + 1)
-    chances = chdtrc(freedom, rows * np.cumsum(np.sum(correlations**2, axis=(1, 2))))
-    return float(chances.min()), float(np.abs(correlations).max())
 
 
 def diagnose_system(model: Model, horizon: int) -> SystemDiagnostics:
@@ -57,40 +47,68 @@ def environment_to_add(variances: Array) -> Array:
     return next_environment(variances, np.clip(variances.min(axis=0), loudest / 100, loudest / 10), loudest)
 
 
-def confounding_notices(
-    confounding: Confounding, names: Sequence[str], variances: Array, to_add: Array, counted: bool
-) -> Iterator[Notice]:
-    """Name each confounded group and its remedy. `counted` says that the data chose the number of inputs."""
-    loud = to_add == variances.max(axis=0)
-    for group in confounding.groups:
-        withheld = [i for i in group if confounding.arbitrary[i]]
+def notices(solution: Solution, records: Records, system: SystemDiagnostics, to_add: Array) -> Iterator[Notice]:
+    """Every warning about a solution."""
+    model = solution.fit.model
+    names = records.input_names or [f"u{index}" for index in range(model.n_inputs)]
+    loud = to_add == model.variances.max(axis=0)
+    for group in solution.confounding.groups:
         cause = (
-            f"their variances rise and fall together, so the controls of {_listed(withheld, names)} are left empty"
-            if withheld
+            "their variances are proportional across the environments, so their controls are left empty"
+            if solution.confounding.arbitrary[group[0]]
             else "their variances differ too little for this much noise and data, so their controls may be mixed"
         )
         raised, lowered = [i for i in group if loud[i]], [i for i in group if not loud[i]]
         if not raised or not lowered:
             raised, lowered = list(group[:1]), list(group[1:])
-        remedy = f"Add an environment with {_listed(raised, names)} loud and {_listed(lowered, names)} quiet"
-        doubt = ", or lower n_inputs if they are only process noise" if counted else ""
         yield Notice(
-            "confounded_inputs", f"inputs {_listed(group, names)} cannot be told apart: {cause}. {remedy}{doubt}"
+            "confounded_inputs",
+            f"inputs {_listed(group, names)} cannot be told apart: {cause}. Add an environment with "
+            f"{_listed(raised, names)} loud and {_listed(lowered, names)} quiet"
+            + ("" if records.n_inputs else ", or give n_inputs if they are only process noise"),
         )
-
-
-def system_notices(system: SystemDiagnostics) -> Iterator[Notice]:
+    if solution.contradicted:
+        yield Notice(
+            "contradicted_environments",
+            "the data contradict the given means or variances, so these set only the controls' order and scale: "
+            "check that each belongs to its environment, and that the variances are not standard deviations",
+        )
+    if solution.whiteness.chance < 1e-6 and solution.whiteness.excess > 0.03:
+        yield Notice(
+            "correlated_residuals",
+            "the prediction errors are correlated in time, so the model is incomplete: raise the order or n_inputs, "
+            "and check that the inputs are white and that the plant is linear over this range",
+        )
+    if restless := solution.whiteness.restless:
+        yield Notice(
+            "unexplained_variance",
+            f"the outputs vary more than the model allows in environment {', '.join(map(str, restless))}: raise "
+            "n_inputs, and check for outliers or for noise that differs between environments",
+        )
+    for index in solution.unsure_of_phase:
+        yield Notice(
+            "minimum_phase_assumed",
+            f"the response to input {names[index]!r} has a zero that outputs alone cannot tell from its mirror image; "
+            "if the plant first moves the wrong way, this control is distorted: add a sensor elsewhere on the plant",
+        )
     if not system.stable:
         yield Notice(
             "unstable_model",
-            f"the fitted system has a pole of modulus {system.spectral_radius:.5g}: check the outputs for drift",
+            f"the fitted system has a pole of modulus {system.spectral_radius:.6g}: check the outputs for drift",
         )
-    if not (system.controllable and system.observable):
+    if solution.overparameterised:
+        yield Notice(
+            "order_too_high",
+            f"the data do not show {system.order} states, and spare ones can distort the controls: leave order out",
+        )
+    elif not (system.controllable and system.observable):
         yield Notice(
             "not_minimal",
             f"of {system.order} states, the controls drive {system.controllability_rank} and the outputs show "
-            f"{system.observability_rank}: the others describe noise, or the order is too high",
+            f"{system.observability_rank}: the others describe only noise",
         )
+    if not solution.fit.converged:
+        yield Notice("not_converged", "the likelihood was still rising at the last step: try a lower order or n_inputs")
 
 
 def _listed(inputs: Sequence[int], names: Sequence[str]) -> str:

@@ -41,6 +41,8 @@ class Likelihood:
     fixed: Mask | None = None
     """The environments whose variances are known, and so are held."""
     known: KnownMeans | None = None
+    hold_dynamics: bool = False
+    """Whether A and C are held."""
 
     def moved(self, step: Array) -> "Likelihood":
         """The likelihood of the model after a step in the parameters."""
@@ -66,7 +68,7 @@ class Likelihood:
             return self
         rows = 2 * self.spectra.counts.sum(axis=1)[known]
         roots = np.linalg.inv(np.linalg.cholesky(self._spectrum[known, 0].real / rows[:, None, None]))
-        weights = linalg.null_space(np.vstack(roots).T).T @ linalg.block_diag(*roots)
+        weights = linalg.null_space(np.concatenate(roots).T).T @ linalg.block_diag(*roots)
         centred = means[known] - means[known].mean(axis=0)
         return replace(self, known=KnownMeans(centred, self.spectra.levels[known], weights))
 
@@ -88,7 +90,8 @@ class Likelihood:
         """The number of parameters that the data determine."""
         (n_outputs, order), n_inputs = self.model.C.shape, self.model.n_inputs
         process = min(order * (order + 1) // 2, order * n_outputs) - n_inputs if self.model.process_root.size else 0
-        return order * (n_outputs + n_inputs) + n_outputs + self.model.variances.size - n_inputs + process
+        sensors = n_outputs if self.model.sensor_noise.any() else 0
+        return order * (n_outputs + n_inputs) + self.model.variances.size - n_inputs + sensors + process
 
     @property
     def misfit(self) -> float:
@@ -130,9 +133,10 @@ class Likelihood:
             used = jacobian.shape[1]
             gradient[:used] += errors @ jacobian
             information[:used, :used] += jacobian.T @ jacobian
+        held = np.arange(size) < (model.A.size + model.C.size) * self.hold_dynamics
         if self.fixed is not None:
-            held = shared + np.flatnonzero(np.repeat(self.fixed, n_inputs))
-            gradient[held] = information[held] = information[:, held] = 0.0
+            held[shared:] = np.repeat(self.fixed, n_inputs)
+        gradient[held] = information[held] = information[:, held] = 0.0
         return gradient, information
 
     @property
@@ -142,7 +146,8 @@ class Likelihood:
 
     @cached_property
     def _resolvent(self) -> Complex:
-        return np.linalg.inv(np.exp(1j * self.spectra.angles)[:, None, None] * np.eye(self.model.order) - self.model.A)
+        points = np.exp(1j * self.spectra.angles)[:, None, None]
+        return np.linalg.inv(points * np.eye(self.model.order) - self.model.A)
 
     @cached_property
     def _response(self) -> Complex:
@@ -199,7 +204,7 @@ class Likelihood:
 
 @kernel
 def _information(real: Array, imaginary: Array, left: Indices, right: Indices) -> Array:
-    """`2 Re sum_k (H[r_a, l_b] H[r_b, l_a] + H[r_a, r_b] H[l_b, l_a])` for the Gram matrices H, (columns, columns, k)."""
+    """`2 Re sum_k (H[r_a, l_b] H[r_b, l_a] + H[r_a, r_b] H[l_b, l_a])` for Gram matrices H, with the band k last."""
     information = np.empty((len(left), len(left)))
     for a in range(len(left)):
         la, ra = left[a], right[a]

@@ -33,6 +33,10 @@ class Model:
         return self.B.shape[1]
 
     @property
+    def noisy(self) -> bool:
+        return bool(self.sensor_noise.any() or self.process_root.size)
+
+    @property
     def system(self) -> StateSpace:
         return StateSpace.linear(self.A, self.B, self.C)
 

@@ -38,6 +38,9 @@ def smooth(model: Model, records: Records, means: Array) -> Smoothed:
     The smoother gives the exact gradient of the likelihood by those constants, and the steady filter its curvature.
     """
     n_environments, n_inputs = means.shape
+    complete = records.rows.sum() == sum(map(len, records.outputs))
+    if complete and not model.noisy and model.order == n_inputs == records.n_outputs and np.isnan(means).all():
+        return _inverted(model, records)
     filters = [_Filter.of(model, variances) for variances in model.variances]
     free = np.append(np.isnan(means), np.ones(records.n_outputs, bool))
     size = np.sqrt(1 + max(np.nanmean(x[:: len(x) // 100 + 1] ** 2) for x in records.outputs))
@@ -54,7 +57,7 @@ def smooth(model: Model, records: Records, means: Array) -> Smoothed:
     for _ in range(12):
         gradient, passes = -(prior**2) * constants, []
         for x, kalman, place in zip(records.outputs, filters, places, strict=True):
-            passes.append(kalman.run(x, *np.split(constants[place], [n_inputs]), size))
+            passes.append(kalman.run(x, constants[place[:n_inputs]], constants[means.size :], size))
             gradient[place] += passes[-1][2]
         whitened = linalg.solve_triangular(root, gradient[free], trans="T")
         if np.abs(whitened).max() < 0.3:  # standard errors
@@ -62,6 +65,18 @@ def smooth(model: Model, records: Records, means: Array) -> Smoothed:
         constants[free] += linalg.solve_triangular(root, whitened)
     deviations, innovations, _ = zip(*passes, strict=True)
     return Smoothed(deviations, constants[: means.size].reshape(means.shape), constants[means.size :], innovations)
+
+
+def _inverted(model: Model, records: Records) -> Smoothed:
+    """With a noise-free sensor and a control for each state, `u_t = (C B)^-1 (x_{t+1} - C A C^-1 x_t)`."""
+    demixing = np.linalg.inv(model.C @ model.B)
+    lagged = demixing @ model.C @ model.A @ np.linalg.inv(model.C)
+    controls = tuple(x[1:] @ demixing.T - x[:-1] @ lagged.T for x in records.outputs)
+    means = np.array([np.einsum("ti->i", part) / len(part) for part in controls])
+    for part, mean in zip(controls, means, strict=True):
+        part -= mean
+    innovations = tuple(part / np.sqrt(variances) for part, variances in zip(controls, model.variances, strict=True))
+    return Smoothed(controls, means, np.zeros(records.n_outputs), innovations)
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +11,7 @@ from infoloop.arrays import Array
 from infoloop.batch.lti_ica.diagonalise import diagonalise
 from infoloop.batch.lti_ica.model import Model
 
-Complex = NDArray[np.complex128]
+Complex = NDArray[np.inexact[Any]]
 
 
 def adjoint(matrices: Complex) -> Complex:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy import linalg
 from scipy.special import chdtri
 
@@ -95,6 +96,12 @@ class Moments:
         costs = np.append(unexplained, 0) - np.log(rows) * (size - np.arange(size + 1)) ** 2
         return int(np.argmin(costs))
 
+    @cached_property
+    def poles(self) -> NDArray[np.complex128]:
+        """A first estimate of the poles."""
+        weights = self._canonical(self._past(0), self._future)[1][:, : max(self.visible_order, 1)]
+        return np.linalg.eigvals(regress(self.root, self._past(0) @ weights, self._past(1) @ weights)[0]) + 0j
+
     def starts(self, order: int, n_inputs: int) -> Iterator[Model]:
         """Subspace estimates: from the state as last measured, best in low noise, and from the predicted state."""
         size = self.windows.n_outputs
@@ -148,28 +155,3 @@ def remixed(model: Model, rng: np.random.Generator) -> Model:
     level = model.variances.mean(axis=0)
     rotation = np.linalg.qr(rng.standard_normal((model.n_inputs, model.n_inputs)))[0]
     return replace(model, B=model.B * np.sqrt(level) @ rotation, variances=model.variances / level @ rotation**2)
-
-
-def reflections(model: Model) -> Iterator[Model]:
-    """The model with each of its zeros in turn reflected in the unit circle.
-
-    That keeps the pooled spectrum, from which a subspace estimate always takes the zeros inside the circle; only the
-    differences between environments show the right side. With `(z - A) s = B u`, `C s = 0` and `|u| = 1`, the
-    reflection replaces `B u` by `(1 - conj(z) A) s`. The controls come out mixed.
-    """
-    A, order, n_inputs = model.A, model.order, model.n_inputs
-    level = model.variances.mean(axis=0)
-    B = model.B * np.sqrt(level)
-    # With spare outputs there are no exact zeros, so take those of the outputs' principal combinations.
-    C = np.linalg.svd(np.hstack(list(model.system.markov(order + 1))))[0][:, :n_inputs].T @ model.C
-    for zero in replace(model, B=B, C=C).system.zeros() @ [1, 1j]:
-        if zero.imag < 0:
-            continue
-        reflected = B.astype(complex)
-        for z in (zero, zero.conjugate()) if zero.imag else (zero,):
-            pencil = np.block([[A - z * np.eye(order), reflected], [C, np.zeros((n_inputs, n_inputs))]])
-            state, control = np.split(np.linalg.svd(pencil)[2][-1].conj(), [order])
-            change = state - z.conjugate() * A @ state - reflected @ control
-            reflected += np.outer(change, control.conj()) / max(np.vdot(control, control).real, 1e-12)
-        left, values, _ = np.linalg.svd(np.hstack([reflected.real, reflected.imag]), full_matrices=False)
-        yield replace(model, B=(left * values)[:, :n_inputs], variances=model.variances / level)

@@ -43,7 +43,7 @@ class Windows:
         """A root of the covariance over all environments, as if white noise of variance `floor` were added."""
         share = np.ones(len(self.rows)) if weights is None else weights / weights.mean()
         roots = self.roots * np.sqrt(share / self.rows.sum())[:, None, None]
-        return np.linalg.qr(np.vstack([*roots, np.sqrt(floor) * np.eye(roots.shape[1])]), mode="r")
+        return triangle(np.vstack([*roots, np.sqrt(floor) * np.eye(roots.shape[1])]))
 
     def covariances(self, signals: Array) -> Array:
         """Each environment's covariance of `window @ signals`."""
@@ -51,9 +51,14 @@ class Windows:
         return roots.mT @ roots / np.maximum(self.rows, 1)[:, None, None]
 
 
+def triangle(table: Array) -> Array:
+    """The upper triangle R with `R' R = table' table`."""
+    return np.asarray(np.linalg.qr(table, mode="r"))
+
+
 def regress(root: Array, regressors: Array, targets: Array) -> tuple[Array, Array]:
     """Regress one map of a window on another: the coefficients (targets, regressors), and the map of the residuals."""
     size = regressors.shape[1]
-    triangle = np.linalg.qr(root @ np.hstack([regressors, targets]), mode="r")
-    coefficients = solve_triangular(triangle[:size, :size], triangle[:size, size:])
+    joint = triangle(root @ np.hstack([regressors, targets]))
+    coefficients = solve_triangular(joint[:size, :size], joint[:size, size:])
     return coefficients.T, targets - regressors @ coefficients
