@@ -1,23 +1,28 @@
 """The client's front door."""
 
+import io
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from numbers import Real
 from typing import Any
 from urllib.parse import quote
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from infoloop_client._connection import Connection
 from infoloop_client._errors import Refused
+from infoloop_client._jobs import JobMethods, Upload
 from infoloop_client._session import Session
 from infoloop_client._values import Input, Output, Status, table
 
-_PAGE = 200
+Earlier = Session | str | Upload | tuple[ArrayLike, ArrayLike] | Mapping[str, Any]
+
+_JSON_VALUES = 20_000
 
 
-class Client(Connection):
+class Client(JobMethods):
     """Talks to an infoloop server. `Connection` lists the arguments."""
 
     def session(
@@ -40,11 +45,12 @@ class Client(Connection):
         period: int | None = None,
         environment_steps: int | None = None,
         seed: int | None = None,
-        start_from: Session | str | tuple[ArrayLike, ArrayLike] | None = None,
+        start_from: Earlier | None = None,
     ) -> Session:
         """Start an experiment. An output with no limits may be just its name; what is left out, the service chooses.
 
-        `start_from` is earlier data from the same plant: a session or its id, or the arrays (x, u) of a log.
+        `start_from` is earlier data from the same plant: a session or its id, the arrays (x, u) of a log, an
+        upload whose columns have the channels' names, or the API's own form, which can name other columns.
         """
         body = _given(
             name=name,
@@ -62,9 +68,10 @@ class Client(Connection):
             ),
             stop=_given(max_steps=max_steps, relative_error=relative_error),
             seed=seed,
-            start_from=None if start_from is None else self._earlier(start_from),
         )
-        return Session(self, Status.parse(self.request("POST", "/v1/sessions", json=body).json()))
+        with self._earlier(start_from) as earlier:
+            created = self.request("POST", "/v1/sessions", json=body | {"start_from": earlier})
+        return Session(self, Status.parse(created.json()))
 
     def attach(self, id: str) -> Session:
         """A session that exists already, to read it or to go on from its next step."""
@@ -72,15 +79,30 @@ class Client(Connection):
 
     def sessions(self) -> Iterator[Status]:
         """All sessions, the newest first."""
-        offset = 0
-        while page := self.request("GET", "/v1/sessions", params={"limit": _PAGE, "offset": offset}).json()["sessions"]:
-            yield from map(Status.parse, page)
-            offset += len(page)
+        return map(Status.parse, self._listing("sessions"))
 
-    def _earlier(self, source: Session | str | tuple[ArrayLike, ArrayLike]) -> dict[str, Any]:
-        if isinstance(source, tuple):
-            return {"x": table(source[0]), "u": table(source[1])}
-        return {"session": source if isinstance(source, str) else source.id}
+    @contextmanager
+    def _earlier(self, source: Earlier | None) -> Iterator[Mapping[str, Any] | None]:
+        """The API's `start_from`. Long arrays go in binary, as an upload that lasts until the session has its copy."""
+        match source:
+            case str():
+                yield {"session": source}
+            case Session() | Upload():
+                yield {"session" if isinstance(source, Session) else "upload": source.id}
+            case (x, u) if np.size(x) + np.size(u) <= _JSON_VALUES:
+                yield {"x": table(x), "u": table(u)}
+            case (x, u):
+                if len(table(x)) != len(table(u)):
+                    raise Refused("wrong_shape", "start_from needs as many rows of u as of x")
+                file = io.BytesIO()
+                np.savez(file, x=table(x), u=table(u))
+                upload = Upload.parse(self.request("POST", "/v1/uploads", content=file.getvalue()).json())
+                try:
+                    yield {"upload": upload.id, "outputs": ["x"], "inputs": ["u"], "time": "none"}
+                finally:
+                    self.delete_upload(upload)
+            case _:
+                yield source
 
 
 def _channel(channel: Input | Output) -> dict[str, Any]:

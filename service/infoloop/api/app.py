@@ -9,10 +9,13 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 from starlette.types import ASGIApp
 
-from infoloop.api import log, login, metrics, sessions, steps
+from infoloop.api import jobs, log, login, metrics, sessions, steps, uploads
 from infoloop.api.access import Guard
 from infoloop.api.errors import ERRORS, explain_body_limit, handle_errors
 from infoloop.api.settings import Settings
+from infoloop.runtime.jobs.queue import Jobs, JobSettings
+from infoloop.runtime.jobs.uploads import Uploads
+from infoloop.runtime.jobs.workers import Limits
 from infoloop.runtime.sessions import SessionLimits, Sessions
 from infoloop.store.database import Database
 
@@ -23,6 +26,8 @@ ROUTERS = (
     steps.router,
     sessions.router,
     log.router,
+    jobs.router,
+    uploads.router,
     metrics.router,
     login.router,
 )
@@ -54,4 +59,9 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         limits = SessionLimits(settings.max_sessions, settings.session_memory << 20, settings.idle_seconds)
         state.sessions = await stack.enter_async_context(Sessions(state.database, limits).running())
         state.metrics = metrics.Metrics(state.registry, state.database, state.sessions)
+        job_limits = Limits(settings.job_seconds, settings.job_memory)
+        job_settings = JobSettings(settings.workers, settings.max_queued_jobs, job_limits, settings.dask)
+        state.jobs = await stack.enter_async_context(Jobs(state.database, job_settings).running())
+        state.uploads = Uploads(state.database, state.jobs.clerks)
+        state.registry.register(jobs.JobMetrics(state.database))
         yield

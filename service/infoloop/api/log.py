@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from infoloop.api.encoding import encode
 from infoloop.online.spec import SessionSpec
 from infoloop.runtime.log import Log, LogReader
+from infoloop.tables.exports import write_npz
 from infoloop.tables.logs import log_header
 
 router = APIRouter(prefix="/v1/sessions/{id}", tags=["sessions"])
@@ -74,11 +75,8 @@ def _json(spec: SessionSpec, pages: Iterable[Log]) -> Iterator[bytes]:
     yield b"]}"
 
 
-def _npz(log: Log) -> memoryview:
-    file = io.BytesIO()
-    columns = {name: getattr(log, name) for name in _COLUMNS if name != "status"}
-    np.savez(file, allow_pickle=False, **columns, **_names(log.spec))
-    return file.getbuffer()
+def _npz(log: Log) -> bytes:
+    return write_npz({name: getattr(log, name) for name in _COLUMNS if name != "status"} | _names(log.spec))
 
 
 def _labels(page: Log) -> NDArray[np.object_]:

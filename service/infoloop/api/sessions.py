@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Self
 
 import numpy as np
 from fastapi import APIRouter, Query, Request
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from infoloop.api.encoding import Json
 from infoloop.notices import DataError
@@ -16,16 +16,26 @@ from infoloop.online.spec import MAX_CHANNELS, Number, SessionSpec, Strict
 from infoloop.runtime.messages import Details, Summary
 from infoloop.runtime.priors import StartFrom, read_prior
 from infoloop.runtime.sessions import Sessions
+from infoloop.tables.logs import log_header
 
 MAX_PREDICTION_STEPS = 10_000
+# Parsing a body holds up every plant, so a longer log to start from goes in as an upload.
+MAX_BODY_BYTES = 4 << 20
 
-router = APIRouter(prefix="/v1/sessions", tags=["sessions"])
+router = APIRouter(prefix="/v1/sessions", tags=["sessions"], max_body_size=MAX_BODY_BYTES)
 
 
 class NewSession(SessionSpec):
     """A plant's channels and limits, and the experiment to run on it."""
 
     start_from: StartFrom | None = None
+
+    @model_validator(mode="after")
+    def _free_names(self) -> Self:
+        names = [channel.name for channel in self.inputs] + [channel.name for channel in self.outputs]
+        if taken := [name for name in names if name in log_header([], [])]:
+            raise ValueError(f"{taken[0]!r} is the name of one of the log's own columns; choose another")
+        return self
 
 
 class Proposal(Strict):
@@ -56,7 +66,8 @@ async def _from_estimate(request: Request, id: str, compute: Callable[[Estimate]
 async def create_session(body: NewSession, request: Request) -> Json:
     """Start an experiment. Only `inputs` and `outputs` are needed."""
     spec = SessionSpec(**body.model_dump(exclude={"start_from"}))
-    prior = body.start_from and await asyncio.to_thread(read_prior, request.app.state.database, spec, body.start_from)
+    database, source = request.app.state.database, body.start_from
+    prior = await asyncio.to_thread(read_prior, database, spec, source) if source else None
     return Json(await _sessions(request).create(spec, prior), 201)
 
 

@@ -11,6 +11,9 @@ COMMANDS = (
     "serve",
     "demo",
     "sessions",
+    "fit",
+    "isa",
+    "lti_ica",
     "backup",
     "restore",
 )

@@ -43,6 +43,11 @@ database_option = setting("--db", default=Settings.db, metavar="FILE_OR_URL", he
 @setting(
     "--idle-seconds", type=click.FloatRange(0), default=Settings.idle_seconds, help="Then a session leaves memory."
 )
+@setting("--workers", type=click.IntRange(0), default=Settings.workers, help="Jobs at once; 0 leaves them to others.")
+@setting("--max-queued-jobs", type=click.IntRange(1), default=Settings.max_queued_jobs, help="Jobs that may wait.")
+@setting("--job-seconds", type=click.FloatRange(0), default=Settings.job_seconds, help="Time limit of a job.")
+@setting("--job-memory", type=click.IntRange(1), default=Settings.job_memory, help="MiB that a job may take.")
+@setting("--dask", metavar="ADDRESS", help="A Dask scheduler on which to run the jobs.")
 @setting("--log-level", type=click.Choice(["debug", "info", "warning", "error"]), default="info")
 @setting("--log-format", type=click.Choice(["text", "json"]), help="Text on a terminal and JSON elsewhere, if not set.")
 def serve(
@@ -64,7 +69,7 @@ def serve(
         raise click.UsageError("--view-token-file needs --token-file")
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert")
-    token, view_token = (file and _token(file) for file in (token_file, view_token_file))
+    token, view_token = (_token(file) if file else None for file in (token_file, view_token_file))
     if token and token == view_token:
         raise click.UsageError("the view token must differ from the control token")
     configure_logs(log_level, log_format)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import csv
 import json
+import sys
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -13,6 +16,7 @@ import click
 from infoloop.cli.remote import with_client
 
 if TYPE_CHECKING:
+    from infoloop.arrays import Array
     from infoloop_client import Client, Status
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print what the API returns.")
@@ -71,13 +75,8 @@ def model(client: Client, id: str, as_json: bool) -> None:
     for row, output in enumerate(session.outputs):
         click.echo(f"\n{output.name}[t+1] =")
         terms = [
-            (values[lag, row, column], intervals[lag, row, column], f"{channel.name}[t{f'-{lag}' if lag else ''}]")
-            for values, intervals, channels in (
-                (found.F, found.F_interval, session.outputs),
-                (found.B, found.B_interval, session.inputs),
-            )
-            for lag in range(len(values))
-            for column, channel in enumerate(channels)
+            *_terms(found.F[:, row], found.F_interval[:, row], [channel.name for channel in session.outputs]),
+            *_terms(found.B[:, row], found.B_interval[:, row], [channel.name for channel in session.inputs]),
         ]
         for value, (low, high), name in (*terms, (found.offset[row], found.offset_interval[row], "")):
             click.echo(f"  {value:+13.6g} +/- {(high - low) / 2:<8.2g} {name}".rstrip())
@@ -107,10 +106,23 @@ def log(client: Client, id: str, output: IO[bytes], format: Literal["csv", "json
 @sessions.command()
 @click.argument("id")
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.option("--input", "inputs", multiple=True, help="The next input's column, if it has another name.")
 @with_client
-def predict(client: Client, id: str, file: Path) -> None:
+def predict(client: Client, id: str, file: Path, inputs: tuple[str, ...]) -> None:
     """Print, as CSV, what the plant would do under the inputs in FILE, which has a column for each."""
-    raise NotImplementedError
+    from infoloop.tables.files import read_table
+    from infoloop.tables.names import escape
+
+    session = client.attach(id)
+    with file.open("rb") as stream:
+        table = read_table(stream)
+    columns = [table.columns[k].checked() for k in table.find(inputs or [channel.name for channel in session.inputs])]
+    found = session.predict(list(zip(*columns, strict=True)))
+    writer = csv.writer(sys.stdout, lineterminator="\n")
+    writer.writerow(escape(output.name + end) for end in ("", " lower", " upper") for output in session.outputs)
+    writer.writerows(
+        [*mean, *lower, *upper] for mean, lower, upper in zip(found.mean, found.lower, found.upper, strict=True)
+    )
 
 
 @sessions.command()
@@ -129,6 +141,13 @@ def delete(client: Client, ids: tuple[str, ...]) -> None:
     """Remove sessions with all their data."""
     for session in [client.attach(id) for id in ids]:
         session.delete()
+
+
+def _terms(values: Array, intervals: Array, names: list[str]) -> Iterator[tuple[float, Array, str]]:
+    """As in the log, an input is dated by the measurement after which it was applied."""
+    for lag in range(len(values)):
+        for column, name in enumerate(names):
+            yield values[lag, column], intervals[lag, column], f"{name}[t-{lag}]" if lag else f"{name}[t]"
 
 
 def _print_status(status: Status) -> None:

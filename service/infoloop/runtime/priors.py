@@ -9,17 +9,27 @@ from infoloop.arrays import Array
 from infoloop.notices import DataError
 from infoloop.online.spec import MAX_CHANNELS, Name, Number, SessionSpec, Strict
 from infoloop.runtime import saved
+from infoloop.runtime.jobs.requests import Reference, References
+from infoloop.runtime.jobs.uploads import load_table
 from infoloop.runtime.log import read_log
 from infoloop.store.database import Database
+from infoloop.tables.records import select
+from infoloop.tables.table import Table
 
 _Rows = Annotated[list[Annotated[list[Number | None], Field(max_length=MAX_CHANNELS)]], Field(min_length=1)]
 
 
 class StartFrom(Strict):
-    """Earlier data from the same plant: a session, or the arrays `x` and `u`. The new session keeps its own copy."""
+    """Earlier data from the same plant: a session, an upload, or arrays. The new session keeps its own copy."""
 
     session: Name | None = None
     """Its channels are matched by name. What it started from is included."""
+    upload: Name | None = None
+    outputs: References | None = None
+    """The upload's column for each output, by name or by number from 1. Left out: those with the outputs' names."""
+    inputs: References | None = None
+    time: Reference | None = None
+    """The upload's time column, or "none". Left out: one that is named, or runs, like a clock."""
     x: _Rows | None = None
     """Measurements, time first; null where one is missing. A row of nulls in `x` and `u` is a gap."""
     u: _Rows | None = None
@@ -27,8 +37,9 @@ class StartFrom(Strict):
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if {name for name, value in self if value is not None} not in ({"session"}, {"x", "u"}):
-            raise ValueError("give either session, or both x and u")
+        given = {name for name, value in self if value is not None}
+        if given not in ({"session"}, {"x", "u"}) and given - {"outputs", "inputs", "time"} != {"upload"}:
+            raise ValueError("give session, or upload with its columns, or both x and u")
         return self
 
 
@@ -36,6 +47,8 @@ def read_prior(database: Database, spec: SessionSpec, source: StartFrom) -> tupl
     """The (x, u) that `source` names, with the columns of `spec` and a row of NaN at each gap."""
     if source.session is not None:
         return _from_session(database, spec, source.session)
+    if source.upload is not None:
+        return _from_upload(load_table(database, source.upload), spec, source)
     x, u = _table("x", source.x or [], len(spec.outputs)), _table("u", source.u or [], len(spec.inputs))
     if len(x) != len(u):
         raise DataError("wrong_shape", f"start_from has {len(x)} rows of x and {len(u)} of u; they must match")
@@ -47,6 +60,15 @@ def _table(name: str, rows: list[list[float | None]], width: int) -> Array:
         if len(row) != width:
             raise DataError("wrong_shape", f"start_from.{name}[{number}] has {len(row)} values; it needs {width}")
     return np.array(rows, float)
+
+
+def _from_upload(table: Table, spec: SessionSpec, source: StartFrom) -> tuple[Array, Array]:
+    inputs = source.inputs or [channel.name for channel in spec.inputs]
+    record = select(table, inputs, source.outputs or [channel.name for channel in spec.outputs], source.time)
+    if (record.x.shape[1], record.u.shape[1]) != (len(spec.outputs), len(spec.inputs)):
+        raise DataError("wrong_shape", "start_from must name one column for each of the session's outputs and inputs")
+    _check_sample_time(spec, record.sample_time)
+    return record.x, record.u
 
 
 def _from_session(database: Database, spec: SessionSpec, id: str) -> tuple[Array, Array]:

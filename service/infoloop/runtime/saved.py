@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from infoloop.arrays import Array
 from infoloop.store import blobs, sessions
 from infoloop.store.database import Database
+from infoloop.tables.exports import write_npz
 
 Arrays = Mapping[str, NDArray[Any]]
 
@@ -43,9 +44,7 @@ def load_snapshot(database: Database, id: str) -> Arrays | None:
 
 
 def _save(database: Database, key: str, arrays: Arrays) -> None:
-    file = io.BytesIO()
-    np.savez(file, allow_pickle=False, **arrays)
-    blobs.put(database, key, file.getbuffer())
+    blobs.put(database, key, write_npz(arrays))
 
 
 def _load(database: Database, key: str) -> Arrays | None:

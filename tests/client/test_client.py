@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+
+from infoloop_client import Client, InfoloopError, Input, NotFound, OutOfOrder, Output, Refused, Unavailable
+from infoloop_sim.rigs import dc_motor
+from tests.loops import drive, motor_session
+from tests.servers import free_port
+
+
+@pytest.mark.parametrize("transport", ["websocket", "rest"])
+def test_a_session_from_start_to_deletion(server, transport):
+    with Client(server.url, transport=transport) as client:
+        session = motor_session(client, name="bench", sample_time=np.float32(0.5))
+        x, u = drive(session, dc_motor(0), 100)
+        with pytest.raises(Refused, match="2"):
+            session.step([1.0])
+        assert session.step((None, np.float32(1)), applied=3, time=9).t == 101
+        log = session.log()
+        np.testing.assert_array_equal(log.x, [*x, [np.nan, 1]])
+        np.testing.assert_array_equal(log.u[:-1], [*u[:-1], [3]])
+        assert session.log(start=-2).t.tolist() == [99, 100]
+        assert session.model().F_interval.shape == (1, 2, 2, 2)
+        assert next(client.sessions()).name == "bench"
+        assert session.stop().status == "stopping"
+        assert client.attach(session.id).step(x[0]).status == "finished"
+        with pytest.raises(OutOfOrder):
+            session.step(x[1])
+        session.delete()
+        with pytest.raises(NotFound):
+            session.status()
+
+
+@pytest.mark.parametrize("rows", [200, 30_000])
+def test_a_session_starts_from_arrays_of_any_length(client, rows):
+    plant, u = dc_motor(0), np.random.default_rng(0).uniform(-12, 12, rows)
+    session = motor_session(client, start_from=(plant.play(u[:, None]), u))
+    np.testing.assert_allclose(session.model().F, plant.arx()[0], atol=0.02)
+    session.step(plant.read())
+    assert session.predict([1, 2, 3]).upper.shape == (3, 2)
+    assert session.responses()
+    assert motor_session(client, start_from=session).model().samples == session.model().samples
+
+
+def test_a_model_without_past_measurements_keeps_its_shape(client):
+    session = motor_session(client, ar_order=0)
+    drive(session, dc_motor(0), 30)
+    assert session.model().F.shape == (0, 2, 2)
+
+
+@pytest.mark.parametrize("limit", [np.nan, np.inf, np.float32("nan")])
+def test_a_limit_that_is_not_finite_is_never_dropped(client, limit):
+    with pytest.raises(Refused, match="finite"):
+        client.session([Input("u", -1, 1)], [Output("y", max=limit)])
+
+
+def test_a_wrong_address_is_reported_at_once(server):
+    nowhere = f"http://127.0.0.1:{free_port()}"
+    with Client(nowhere, patience=1e6) as client, pytest.raises(Unavailable, match="infoloop serve"):
+        motor_session(client)
+    with Client([nowhere, server.url]) as client:
+        assert motor_session(client).t == 0
+    with pytest.raises(InfoloopError, match="http://"):
+        Client("rig:8000")
+
+
+@pytest.mark.parametrize("same_measurement", [True, False])
+def test_a_reply_lost_to_an_interrupt_is_neither_repeated_nor_mistaken(client, monkeypatch, same_measurement):
+    session = motor_session(client)
+    _, u = drive(session, dc_motor(0), 10)
+
+    def interrupted(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(session._stepper._socket, "recv", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        session.step([1, 2])
+    reply, log = session.step([1, 2] if same_measurement else [3, 4]), session.log(start=10)
+    if same_measurement:
+        assert (reply.t, log.x.tolist(), log.gap.tolist()) == (11, [[1, 2]], [False])
+    else:
+        assert (reply.t, log.x.tolist(), log.gap.tolist()) == (12, [[1, 2], [3, 4]], [False, True])
+        assert log.u[0] == u[-1]

@@ -1,0 +1,151 @@
+"""`Session.run` keeps time, and leaves the plant at rest however it ends."""
+
+import signal
+import threading
+import time
+from itertools import pairwise
+
+import numpy as np
+import pytest
+
+from infoloop_client import Client, Input, NotFound, Refused, Unavailable
+from infoloop_sim.rigs import dc_motor
+
+REST, MAX_CHANGE = 1.0, 0.7
+
+
+class Rig:
+    """A motor that records its inputs. `mishap` strikes once, when the input is far from rest."""
+
+    def __init__(self, mishap=None, during="read"):
+        self.plant, self.inputs, self.times = dc_motor(0), [REST], []
+        self.mishap, self.during = mishap, during
+
+    def strike(self, during):
+        if self.mishap and during == self.during and abs(self.inputs[-1] - REST) > 3 * MAX_CHANGE:
+            mishap, self.mishap = self.mishap, None
+            mishap()
+
+    def read(self):
+        self.times.append(time.perf_counter())
+        self.strike("read")
+        return self.plant.read()
+
+    def apply(self, u):
+        self.strike("before apply")
+        self.inputs.append(u[0])
+        self.plant.apply(u)
+        self.strike("after apply")
+
+    def assert_rested(self):
+        assert self.mishap is None
+        assert self.inputs[-1] == REST
+        assert max(abs(b - a) for a, b in pairwise(self.inputs)) <= MAX_CHANGE
+
+
+def session_on(client, **options):
+    inputs = [Input("voltage", -12, 12, rest=REST, max_change=MAX_CHANGE)]
+    return client.session(
+        inputs, ["current", "speed"], **({"max_steps": 200, "ar_order": 1, "input_order": 1} | options)
+    )
+
+
+def fail():
+    raise RuntimeError("cable")
+
+
+def test_a_whole_run_returns_the_model(client):
+    rig, replies, session = Rig(), [], session_on(client)
+    model = session.run(rig.read, rig.apply, on_step=replies.append)
+    rig.assert_rested()
+    np.testing.assert_allclose(model.B, rig.plant.arx()[1], atol=0.02 * np.abs(model.B).max())
+    assert session.log().u[:, 0].tolist() == rig.inputs[1:] == [reply.u[0] for reply in replies]
+    assert replies[-1].status == "finished"
+
+
+@pytest.mark.parametrize("during", ["read", "before apply", "after apply"])
+def test_an_exception_rests_the_plant_and_a_second_run_goes_on(client, during):
+    rig, session = Rig(fail, during), session_on(client)
+    with pytest.raises(RuntimeError, match="cable"):
+        session.run(rig.read, rig.apply)
+    rig.assert_rested()
+    t = session.t
+    session.run(rig.read, rig.apply)
+    rig.assert_rested()
+    log = session.log()
+    assert (np.flatnonzero(log.gap).tolist(), log.u[t - 1, 0]) == ([t], REST)
+
+
+@pytest.mark.parametrize(("number", "raised"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
+def test_a_signal_rests_the_plant_however_often_it_comes(client, number, raised):
+    rig, handler = Rig(lambda: signal.raise_signal(number)), signal.getsignal(number)
+
+    def apply(u):
+        if rig.mishap is None:
+            signal.raise_signal(number)
+        rig.apply(u)
+
+    with pytest.raises(raised):
+        session_on(client).run(rig.read, apply)
+    rig.assert_rested()
+    assert signal.getsignal(number) == handler
+
+
+def test_a_deleted_session_rests_the_plant(client):
+    session = session_on(client)
+    rig = Rig(client.attach(session.id).delete)
+    with pytest.raises(NotFound):
+        session.run(rig.read, rig.apply)
+    rig.assert_rested()
+
+
+def test_a_broken_sensor_rests_the_plant(client):
+    rig = Rig(lambda: None)
+    with pytest.raises(Refused, match="infinite"):
+        session_on(client).run(lambda: [np.inf, 0] if rig.mishap is None else rig.read(), rig.apply)
+    rig.assert_rested()
+
+
+def test_an_actuator_that_stays_broken_is_reported(client, caplog):
+    with pytest.raises(RuntimeError, match="cable"):
+        session_on(client).run(Rig().read, lambda u: fail())
+    assert "NOT AT REST" in caplog.text
+
+
+def test_the_plant_rests_while_the_server_is_away(start_server):
+    server = start_server()
+    with Client(server.url, patience=300) as client:
+        rig, session = Rig(server.kill), session_on(client, sample_time=0.002)
+        revival = threading.Thread(target=server.start)
+
+        def apply(u):
+            rig.apply(u)
+            if u == [REST] and rig.mishap is None and revival.ident is None:
+                revival.start()
+
+        session.run(rig.read, apply)
+        revival.join()
+        rig.assert_rested()
+        assert session.log().gap.any()
+        assert session.status().status == "finished"
+
+        rig, session, client.patience = Rig(server.kill), session_on(client), 0.2
+        with pytest.raises(Unavailable):
+            session.run(rig.read, rig.apply, hold=0.1)
+        rig.assert_rested()
+
+
+def test_steps_keep_to_the_sample_time_and_a_lost_sample_is_a_gap(client, caplog):
+    rig, session = Rig(), session_on(client, sample_time=0.01, max_steps=30)
+    session.run(rig.read, rig.apply, hold=60, on_step=lambda reply: time.sleep(0.03 * (reply.t == 20)))
+    assert all(later - rig.times[0] > 0.01 * (t - 1) for t, later in enumerate(rig.times))
+    assert session.log().gap[20]
+    assert session.overruns >= 1
+    assert "overran" in caplog.text
+
+
+def test_the_log_holds_what_a_saturating_actuator_did(client):
+    rig, session = Rig(), session_on(client)
+    session.run(rig.read, lambda u: rig.apply(np.clip(u, 0, 2)), applied=lambda: rig.inputs[-1])
+    assert session.log().u[:, 0].tolist() == rig.inputs[1:]
+    rig.assert_rested()

@@ -1,0 +1,94 @@
+"""Kills, power cuts, a full disk: no acknowledged step is lost or counted twice."""
+
+import resource
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from infoloop_client import Client, OutOfOrder
+from infoloop_sim.rigs import dc_motor
+from tests.bench.soak import soak
+from tests.loops import Loop, drive, motor_session
+
+
+def lose_steps(server, session, first):
+    """What a power cut does to SQLite: the last commits never happened."""
+    with closing(sqlite3.connect(server.db)) as database, database:
+        key = database.execute("SELECT key FROM sessions WHERE id = ?", [session.id]).fetchone()[0]
+        database.execute("DELETE FROM steps WHERE session = ? AND t >= ?", [key, first])
+        database.execute("DELETE FROM blobs WHERE key LIKE ?", [f"session/{session.id}/snapshot/%"])
+
+
+def test_loops_go_on_through_kills():
+    outcome = soak(kills=3, loops=6)
+    assert outcome["steps"] > 0
+    assert outcome["loops with a wrong log"] == 0
+
+
+def test_a_restart_keeps_the_reply_the_prior_and_the_stop(start_server):
+    server = start_server()
+    earlier = Loop(server).run(100)
+    loop = Loop(server, seed=1, start_from={"session": earlier.id}).run(50)
+    reply, model = loop.step(), loop.get("/model")
+    server.http.delete(earlier.path)
+    server.http.post(f"{loop.path}/stop")
+    server.kill()
+    server.start()
+    assert loop.send(loop.last).json() == reply
+    assert loop.get("/model") == model
+    assert loop.step()["status"] == "finished"
+    assert server.stop() == 0
+    assert not Path(f"{server.db}-wal").exists()
+    assert "error" not in server.log
+
+
+@pytest.mark.parametrize(("transport", "first_lost"), [("websocket", 30), ("websocket", 0), ("rest", 49)])
+def test_the_client_replays_what_the_journal_lost(server, transport, first_lost):
+    with Client(server.url, transport=transport) as client:
+        session, plant = motor_session(client), dc_motor(0)
+        before = drive(session, plant, 50)
+        lose_steps(server, session, first_lost)
+        # The replayed steps now get other replies than the plant was given.
+        session.stop()
+        x, u = map(np.vstack, zip(before, drive(session, plant, 5), strict=True))
+        log = session.log()
+        assert (log.x.tolist(), log.u.tolist()) == (x.tolist(), u.tolist())
+
+
+def test_steps_that_the_client_never_saw_cannot_be_replayed(server, client):
+    session = motor_session(client)
+    drive(session, dc_motor(0), 10)
+    newcomer = client.attach(session.id)
+    lose_steps(server, session, 5)
+    with pytest.raises(OutOfOrder) as refused:
+        newcomer.step([0, 0])
+    assert refused.value.expected_t == 5
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_full_disk_refuses_the_step_and_loses_nothing(start_server):
+    server = start_server()
+    loop, twin = Loop(server).run(40), Loop(server).run(80)
+    _, unlimited = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (Path(f"{server.db}-wal").stat().st_size, unlimited))
+    for _ in range(2):
+        refused = loop.send({"t": 40, "x": [5.0, 5.0]})
+        assert (refused.status_code, refused.json()["code"]) == (503, "storage_unavailable")
+    assert loop.get()["t"] == 40
+    resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (unlimited, unlimited))
+    assert loop.run(40).u == twin.u
+    loop.assert_logged()
+    assert server.metric('infoloop_steps_refused_total{code="storage_unavailable"}') == 2
+    assert server.metric("infoloop_step_seconds_count") == 162
+    assert server.metric("infoloop_sessions") == 2
+
+
+def test_limit_crossings_are_counted(server):
+    before = server.metric("infoloop_limit_crossings_total")
+    loop = Loop(server, outputs=[{"name": "current", "max": 3}, {"name": "speed"}]).run(5)
+    loop.step(x=[4.0, 0.0])
+    loop.send(loop.last)
+    assert server.metric("infoloop_limit_crossings_total") - before == loop.get()["crossings"] == 1
