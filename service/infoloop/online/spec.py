@@ -112,7 +112,7 @@ class Stop(Strict):
     """When the input goes to rest. With neither field, a session runs until it is stopped."""
 
     max_steps: Annotated[Count, Field(ge=1)] | None = None
-    """The number of designed inputs. The way back to rest follows them."""
+    """The step whose reply starts back to rest. Without `max_change` it is the last."""
     relative_error: Annotated[Number, Field(gt=0, lt=1)] | None = None
     """The relative error of the impulse response at which the model is good enough."""
 

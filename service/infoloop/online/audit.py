@@ -1,0 +1,43 @@
+"""Finding, with hindsight, a wild reading among those that came before there was a model to judge them."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from infoloop.arrays import Array
+
+_WILD = 10.0
+# The newest readings may be the start of a real response.
+_TOO_NEW = 3
+
+
+def wild_row(x: Array, u: Array, ar_order: int, input_order: int) -> int | None:
+    """The row of a log, if any, that lies far from all others, or without which an ARX model fits far better."""
+    measured = np.flatnonzero(np.isfinite(x).all(axis=1))
+    if len(measured) < 12:
+        return None
+    x = x - np.median(x[measured], axis=0)
+    distance = np.abs(x[measured])
+    second, first = np.sort(distance, axis=0)[-2:]
+    apart = (first > _WILD * second) & (second > 0)
+    row = measured[distance[:, np.argmax(apart)].argmax()] if apart.any() else _misfit(x, u, ar_order, input_order)
+    return int(row) if row is not None and row < len(x) - _TOO_NEW else None
+
+
+def _misfit(x: Array, u: Array, ar_order: int, input_order: int) -> int | None:
+    """The row of the largest externally studentised residual, if that is wild."""
+    depth = max(ar_order, input_order)
+    if len(x) <= depth:
+        return None
+    xs, us = (sliding_window_view(signal, depth + 1, axis=0) for signal in (x, u))
+    lags = [xs[:, :, depth - ar_order : depth], us[:, :, depth - input_order : depth]]
+    table = np.hstack([np.ones((len(xs), 1)), *(lag.reshape(len(xs), -1) for lag in lags), xs[:, :, depth]])
+    rows = np.flatnonzero(np.isfinite(table).all(axis=1))
+    regressors, targets = np.hsplit(table[rows], [-x.shape[1]])
+    if (freedom := len(rows) - regressors.shape[1] - 1) < 10:
+        return None
+    basis = np.linalg.qr(regressors)[0]
+    residuals = targets - basis @ (basis.T @ targets)
+    relief = residuals**2 / np.maximum(1 - (basis**2).sum(axis=1, keepdims=True), 1e-12)
+    left = np.maximum((residuals**2).sum(axis=0) - relief, 1e-12 * (targets**2).sum(axis=0) + 1e-280)
+    scores = (relief / left).max(axis=1) * freedom
+    return depth + int(rows[scores.argmax()]) if scores.max() > _WILD**2 else None

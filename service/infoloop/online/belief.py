@@ -1,0 +1,101 @@
+"""A posterior frozen at one moment and solved, with the dynamics that it implies."""
+
+from functools import cached_property
+
+import numpy as np
+
+from infoloop.arrays import Array, Indices, kernel
+from infoloop.online import factor
+from infoloop.online.posterior import Posterior
+from infoloop.online.snapshot import Stateful
+
+_LONGEST_RESPONSE = 2048
+_NOWHERE = np.zeros(0, np.int64)
+
+
+class Belief(Stateful):
+    """Theta = mean + noise_root' Z root', with Z standard normal (Student t, strictly).
+
+    The regressor is the state of a linear system: r_{t+1} = Phi r_t + (the next input, in its last places). Phi shifts
+    the lags and puts Theta r_t in the place of the newest measurement.
+    """
+
+    def __init__(self, posterior: Posterior) -> None:
+        size = posterior.size
+        self.outputs, self.inputs = posterior.outputs, posterior.inputs
+        self.ar_order, self.input_order = posterior.ar_order, posterior.input_order
+        self.freedom = posterior.freedom
+        self.root = factor.invert(posterior.factor, posterior.energy, 0, size)
+        self.mean = np.ascontiguousarray((self.root @ posterior.factor[:size, size:]).T)
+        self.noise_root = posterior.factor[size:, size:] / np.sqrt(self.freedom)
+
+    def draws(self, rng: np.random.Generator, count: int) -> Array:
+        """Models from the posterior, (count, outputs, size)."""
+        spread = np.sqrt(self.freedom / rng.chisquare(self.freedom, (count, 1, 1)))
+        return self.mean + spread * self.noise_root.T @ rng.standard_normal((count, *self.mean.shape)) @ self.root.T
+
+    def follow(self, theta: Array, reading: Array, steps: int, times: Indices = _NOWHERE) -> tuple[Array, Array]:
+        """How `reading` r evolves under the model `theta`, with no further input.
+
+        Returns reading Phi^t at `times`, (times, readings, size), and its last columns at every t below `steps`:
+        the response to an input, (steps, readings, inputs).
+        """
+        return _follow(theta, reading, self.ar_order, self.inputs, steps, times)
+
+    def impulse_response(self, theta: Array, steps: int) -> Array:
+        return self.follow(theta, theta, steps)[1]
+
+    @property
+    def memory(self) -> int:
+        """The steps in which all but a tenth of the response to an impulse, on any output, has passed.
+
+        For an unstable model, half the steps in which the response grows a thousandfold.
+        """
+        return self._memory
+
+    @cached_property
+    def _memory(self) -> int:
+        steps = 32 + 2 * self.input_order
+        while True:
+            with np.errstate(all="ignore"):
+                passed = np.abs(self.impulse_response(self.mean, steps)).sum(axis=2).cumsum(axis=0)
+            if not (tame := (passed <= 1e3 * passed[2 * self.input_order + 7]).all(axis=1)).all():
+                return 1 + int(np.argmin(tame)) // 2
+            memory = 1 + int(np.argmax(passed >= 0.9 * passed[-1], axis=0).max())
+            if 2 * memory <= steps or steps == _LONGEST_RESPONSE:
+                return memory
+            steps = min(3 * steps, _LONGEST_RESPONSE)
+
+
+@kernel
+def _follow(
+    theta: Array, reading: Array, ar_order: int, inputs: int, steps: int, times: Indices
+) -> tuple[Array, Array]:
+    outputs, size = theta.shape
+    first_input = 1 + ar_order * outputs
+    sampled, response = np.empty((len(times), len(reading), size)), np.empty((steps, len(reading), inputs))
+    now, after, newest = reading.copy(), np.zeros(reading.shape), np.zeros((len(reading), outputs))
+    taken = 0
+    for t in range(steps):
+        wanted = taken < len(times) and times[taken] == t
+        for i in range(len(reading)):
+            for j in range(inputs):
+                response[t, i, j] = now[i, size - inputs + j]
+            for j in range(size if wanted else 0):
+                sampled[taken, i, j] = now[i, j]
+            for j in range(outputs if ar_order else 0):
+                newest[i, j] = now[i, 1 + j]
+        taken += wanted
+        np.dot(newest, theta, after)
+        for i in range(len(reading)):
+            after[i, 0] += now[i, 0]
+            _add(after[i, 1:first_input], now[i, 1 + outputs : first_input])
+            _add(after[i, first_input + inputs :], now[i, first_input : size - inputs])
+        now, after = after, now
+    return sampled, response
+
+
+@kernel
+def _add(target: Array, source: Array) -> None:
+    for j in range(len(source)):
+        target[j] += source[j]

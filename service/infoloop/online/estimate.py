@@ -1,0 +1,162 @@
+"""What an experiment has learnt, in the user's units."""
+
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import stdtrit
+
+from infoloop.arrays import Array
+from infoloop.notices import DataError, Notice
+from infoloop.online import accuracy
+from infoloop.online.actuators import Actuators
+from infoloop.online.belief import Belief
+from infoloop.online.findings import findings
+from infoloop.online.learner import Learner
+from infoloop.online.posterior import Posterior
+from infoloop.online.spec import MAX_MAGNITUDE, SessionSpec
+from infoloop.systems.responses import Responses, band, responses
+from infoloop.systems.state_space import from_arx
+
+MAX_PREDICTED_VALUES = 100_000
+
+
+@dataclass(frozen=True)
+class ArxModel:
+    """x_{t+1} = sum_i F[i] x_{t-i} + sum_j B[j] u_{t+1-j} + offset + e. Intervals hold 95%, as a last axis [low, high]."""
+
+    F: Array
+    B: Array
+    offset: Array
+    noise_covariance: Array
+    F_interval: Array
+    B_interval: Array
+    offset_interval: Array
+    ar_order: int
+    input_order: int
+    samples: int
+    information: float
+    """Nats gained about the coefficients since the data first determined them."""
+    relative_error: float | None
+    """A bound on the impulse response's relative error that holds nine times in ten. None if there is none."""
+    warnings: tuple[Notice, ...]
+
+
+@dataclass(frozen=True)
+class Prediction:
+    """Row t is the measurement after row t of the proposed input, with its 95% band. Each is (steps, outputs)."""
+
+    mean: Array
+    lower: Array
+    upper: Array
+
+
+class Estimate:
+    """A copy of an experiment's knowledge at one moment. It is cheap to take, and may be read in another thread."""
+
+    def __init__(self, spec: SessionSpec, learner: Learner) -> None:
+        self._spec, self._actuators = spec, Actuators(spec.inputs)
+        self._learner = deepcopy(learner, {id(spec): spec, id(learner.archive): None})
+
+    def model(self) -> ArxModel:
+        """The posterior. Raises `too_few_samples` until there is one."""
+        belief, posterior = self._belief, self._posterior
+        mean, root = self._in_users_units(belief.mean), self._in_users_units(belief.root.T, level=False)
+        covariance = belief.noise_root.T @ belief.noise_root
+        scale = np.outer(np.sqrt(covariance.diagonal()), np.linalg.norm(root, axis=0))
+        half = np.where(posterior.live, stdtrit(belief.freedom, 0.975) * scale, MAX_MAGNITUDE)
+        low, high = self._split(mean - half), self._split(mean + half)
+        F_interval, B_interval, offset_interval = (np.stack(ends, axis=-1) for ends in zip(low, high, strict=True))
+        F, B, offset = self._split(mean)
+        return ArxModel(
+            F=F,
+            B=B,
+            offset=offset,
+            noise_covariance=covariance,
+            F_interval=F_interval,
+            B_interval=B_interval,
+            offset_interval=offset_interval,
+            ar_order=belief.ar_order,
+            input_order=belief.input_order,
+            samples=posterior.samples,
+            information=self._learner.information,
+            relative_error=accuracy.relative_error(self._learner, self._spec.seed),
+            warnings=findings(self._spec, self._learner, belief, from_arx(F, B).spectral_radius()),
+        )
+
+    def responses(self) -> Responses:
+        """Poles, and step and frequency responses with 95% bands."""
+        thetas = (self._belief.mean, *self._draws(40 if self._belief.mean.size > 500 else 120))
+        system, *draws = (from_arx(*self._split(self._in_users_units(theta))) for theta in thetas)
+        return responses(system, draws, self._spec.sample_time)
+
+    def predict(self, u: ArrayLike) -> Prediction:
+        """The measurements that the inputs `u`, (steps, inputs), would bring from the present state."""
+        belief, history = self._belief, self._learner.history
+        proposed = self._actuators.scaled(self._checked(u))
+        if history.known < self._posterior.depth:
+            raise DataError("too_few_samples", "the present state is not known so soon after a gap; send more steps")
+        thetas = np.concatenate([belief.mean[None], self._draws(200)])
+        states = np.tile(history.regressor(self._posterior.columns[: self._posterior.size]), (len(thetas), 1))
+        rng, paths = np.random.default_rng([self._spec.seed, 1]), np.empty((len(proposed), len(thetas), belief.outputs))
+        first_input = 1 + belief.ar_order * belief.outputs
+        with np.errstate(all="ignore"):
+            for held, x in zip(proposed, paths, strict=True):
+                states[:, -belief.inputs :] = held
+                x[:] = (thetas @ states[:, :, None])[:, :, 0]
+                x[1:] += rng.standard_normal(x[1:].shape) @ belief.noise_root
+                states[:, 1:first_input] = np.hstack([x, states[:, 1:first_input]])[:, : first_input - 1]
+                states[:, first_input : -belief.inputs] = states[:, first_input + belief.inputs :]
+            paths += self._learner.origin
+            spread = band(paths[:, 0], paths[:, 1:].swapaxes(0, 1))
+        assert spread.lower is not None
+        assert spread.upper is not None
+        return Prediction(spread.value, spread.lower, spread.upper)
+
+    @cached_property
+    def _posterior(self) -> Posterior:
+        posterior = self._learner.model
+        if posterior is None or posterior.freedom < 1:
+            raise DataError("too_few_samples", "there are not yet more complete steps than coefficients; send more")
+        return posterior
+
+    @cached_property
+    def _belief(self) -> Belief:
+        return Belief(self._posterior)
+
+    def _draws(self, count: int) -> Array:
+        return self._belief.draws(np.random.default_rng(self._spec.seed), count)
+
+    def _in_users_units(self, theta: Array, level: bool = True) -> Array:
+        """Undo the scaling of the inputs and the shift of the outputs. Differences of models have no `level`."""
+        belief, origin, actuators = self._belief, self._learner.origin, self._actuators
+        unit = np.concatenate(
+            [np.ones(1 + belief.ar_order * belief.outputs), np.tile(actuators.span, belief.input_order)]
+        )
+        zero = np.concatenate([[0], np.tile(origin, belief.ar_order), np.tile(actuators.rest, belief.input_order)])
+        theta = theta / unit
+        theta[:, 0] += (origin if level else 0) - theta @ zero
+        return theta
+
+    def _split(self, theta: Array) -> tuple[Array, Array, Array]:
+        outputs, inputs, ar_order = self._belief.outputs, self._belief.inputs, self._belief.ar_order
+        offset, F, B = np.hsplit(theta, [1, 1 + ar_order * outputs])
+        F, B = F.reshape(outputs, ar_order, outputs), B.reshape(outputs, -1, inputs)[:, ::-1]
+        return F.swapaxes(0, 1).copy(), B.swapaxes(0, 1).copy(), offset[:, 0].copy()
+
+    def _checked(self, u: ArrayLike) -> Array:
+        names = [channel.name for channel in self._spec.inputs]
+        wrong = DataError("wrong_length", f"u must have a row for each step, with a value for: {', '.join(names)}")
+        try:
+            table = np.asarray(u, float)
+        except ValueError:
+            raise wrong from None
+        if table.ndim != 2 or table.shape[1] != len(names) or not len(table):
+            raise wrong
+        if len(table) > (most := MAX_PREDICTED_VALUES // len(self._spec.outputs)):
+            raise DataError("too_large", f"u has {len(table)} rows; for this many outputs the limit is {most}")
+        if not (np.abs(table) <= MAX_MAGNITUDE).all():
+            raise DataError("bad_value", f"u must hold numbers within ±{MAX_MAGNITUDE:g}")
+        return table

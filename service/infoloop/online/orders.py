@@ -1,0 +1,91 @@
+"""Choosing the orders from the data as it comes."""
+
+import numpy as np
+
+from infoloop.arrays import Indices
+from infoloop.online import factor
+from infoloop.online.history import lag_columns
+from infoloop.online.posterior import Posterior
+from infoloop.online.snapshot import Stateful
+from infoloop.online.spec import SessionSpec
+
+# Deep archives have at most about this many columns, unless stated orders or guarded delays need more.
+_COLUMNS = 160
+
+
+class Archive(Stateful):
+    """Posteriors of more lags than a model is likely to need. Every model of lower orders can be read from them.
+
+    A deep posterior must skip more rows at the start and after each gap, so shallower ones run beside it, and are
+    dropped once it has caught up.
+    """
+
+    def __init__(self, spec: SessionSpec) -> None:
+        outputs, inputs, model = len(spec.outputs), len(spec.inputs), spec.model
+        affordable = max(_COLUMNS // (outputs + inputs), 4 if outputs + inputs <= 64 else 2)
+        delayed = model.max_delay + 1 if spec.limited else min(model.max_delay + 1, _COLUMNS // inputs)
+        depths = [(2, 2), (6, 6), (12, delayed + 3), (48, delayed + 27)]
+        orders = {
+            (
+                max(min(ar_order, affordable), model.ar_order or 0),
+                max(min(input_order, max(affordable, delayed)), model.input_order or 0),
+            )
+            for ar_order, input_order in depths
+        }
+        self.tiers = [Posterior(outputs, inputs, *pair) for pair in sorted(orders)]
+
+    def best(self, input_order: int) -> Posterior | None:
+        """The deepest tier that has seen a fair share of the data, among those of `input_order` or more."""
+        while len(self.tiers) > 1 and self.tiers[1].samples > max(0.8 * self.tiers[0].samples, 40):
+            del self.tiers[0]
+        deep_enough = [tier for tier in self.tiers if tier.input_order >= input_order]
+        fair = [tier for tier in deep_enough if tier.samples >= 0.6 * deep_enough[0].samples > 0]
+        return fair[-1] if fair else None
+
+
+def choose(tier: Posterior, ar_orders: range, input_orders: range) -> tuple[int, int] | None:
+    """The orders of least corrected AIC, or None while there are too few rows for any.
+
+    The search raises both orders together, then varies each alone. Sensor noise calls for orders above the plant's own,
+    and dead time for an input order above the AR order.
+    """
+    ar_orders, input_orders = _up_to(ar_orders, tier.ar_order), _up_to(input_orders, tier.input_order)
+    together = [(_clip(order, ar_orders), _clip(order, input_orders)) for order in range(tier.depth + 1)]
+    if not (found := _best_nested(tier, together)):
+        return None
+    if len(input_orders) > 1:
+        # An input effect that is delayed may have gone unseen, and the AR order with it.
+        found = _best_nested(tier, [(_clip(max(found[0], 2), ar_orders), order) for order in input_orders]) or found
+    if len(ar_orders) > 1:
+        found = _best_nested(tier, [(order, found[1]) for order in ar_orders]) or found
+    return found
+
+
+def _best_nested(tier: Posterior, candidates: list[tuple[int, int]]) -> tuple[int, int] | None:
+    """The best of models that each contain the one before. One factor, with its columns in that order, scores all."""
+    outputs, rows = tier.outputs, tier.weight
+    orders = np.array(candidates)
+    sizes = 1 + orders @ [outputs, tier.inputs]
+    if not (count := int(np.sum(sizes + outputs + 2 + sizes // 8 < rows))):
+        return None
+    orders, sizes = orders[:count], sizes[:count]
+    chosen = tier.positions(_in_order_of_entry(orders, outputs, tier.inputs))
+    energy = tier.energy[chosen]
+    volumes = factor.residual_volumes(factor.select(tier.factor, tier.energy, chosen), energy, outputs)[sizes]
+    return candidates[int(np.argmin(volumes + (2 * sizes + outputs + 1) * outputs / (rows - sizes - outputs - 1)))]
+
+
+def _in_order_of_entry(orders: Indices, outputs: int, inputs: int) -> Indices:
+    ar_order, input_order = orders[-1]
+    x_entry = np.searchsorted(orders[:, 0], np.arange(ar_order), side="right").repeat(outputs)
+    u_entry = np.searchsorted(orders[:, 1], np.arange(input_order)[::-1], side="right").repeat(inputs)
+    entry = np.concatenate([[0], x_entry, u_entry, np.full(outputs, len(orders))])
+    return lag_columns(outputs, inputs, ar_order, input_order)[np.argsort(entry, kind="stable")]
+
+
+def _up_to(orders: range, highest: int) -> range:
+    return range(orders.start, min(orders.stop, highest + 1))
+
+
+def _clip(order: int, orders: range) -> int:
+    return min(max(order, orders[0]), orders[-1])

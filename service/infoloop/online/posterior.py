@@ -1,0 +1,89 @@
+"""The matrix-normal inverse-Wishart posterior of an ARX model of fixed orders, in square-root form."""
+
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from infoloop.arrays import Array, Indices, Mask
+from infoloop.online import factor
+from infoloop.online.history import History, lag_columns
+from infoloop.online.snapshot import Stateful
+
+
+class Posterior(Stateful):
+    """x_{t+1} = Theta r + e, with the regressor r of `lag_columns`, under a flat prior on Theta.
+
+    The mean is the least-squares fit, and each coefficient's marginal is the classical Student t. Nothing depends on a
+    channel's unit or offset. An update costs O(size^2), however many came before.
+    """
+
+    def __init__(self, outputs: int, inputs: int, ar_order: int, input_order: int) -> None:
+        self.outputs, self.inputs, self.ar_order, self.input_order = outputs, inputs, ar_order, input_order
+        self.size = 1 + ar_order * outputs + input_order * inputs
+        self.depth = max(ar_order, input_order)
+        self.factor = np.zeros((self.size + outputs, self.size + outputs))
+        self.energy, self.peak = np.zeros((2, self.size + outputs))
+        self.samples = 0
+        # The sum of the rows' weights, and of their squares: both are `samples` unless rows fade.
+        self.weight = self.squared_weight = 0.0
+
+    @property
+    def columns(self) -> Indices:
+        return self._columns
+
+    @cached_property
+    def _columns(self) -> Indices:
+        return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order)
+
+    @cached_property
+    def _is_input(self) -> Mask:
+        position = np.arange(len(self.factor))
+        return (position > self.ar_order * self.outputs) & (position < self.size)
+
+    @property
+    def freedom(self) -> float:
+        """The degrees of freedom left to the residuals."""
+        return self.weight - self.size * self.squared_weight / self.weight if self.samples else 0.0
+
+    @property
+    def live(self) -> Mask:
+        """Which regressors have varied on their own, so that their coefficients are determined."""
+        return (self.factor.diagonal() ** 2 > factor.DEAD * self.energy)[: self.size]
+
+    @property
+    def excited(self) -> bool:
+        """Whether the data tell the effect of every input, at every lag."""
+        return factor.all_live(self.factor, self.energy, 1 + self.ar_order * self.outputs, self.size)
+
+    def unexcited(self) -> Mask:
+        """The inputs whose effect the data cannot tell, at one lag or more."""
+        return ~self.live[1 + self.ar_order * self.outputs :].reshape(self.input_order, self.inputs).all(axis=0)
+
+    def update(self, history: History, at: int, forgetting: float) -> None:
+        """Learn from the measurement that follows row `at`."""
+        if forgetting < 1 and factor.fade(self.factor, self.energy, self.peak, self._is_input, forgetting):
+            self.weight *= forgetting
+            self.squared_weight *= forgetting**2
+        factor.absorb(self.factor, self.energy, history.rows, at, self._columns)
+        self.samples += 1
+        self.weight += 1
+        self.squared_weight += 1
+
+    def forecast(self, history: History, out: Array) -> float:
+        """Write the mean and scale that were expected of the newest measurement. Returns its error in such scales."""
+        at = history.now - 1
+        return factor.forecast(self.factor, self.energy, history.rows, at, self._columns, self.freedom, out)
+
+    def positions(self, columns: Indices) -> Indices:
+        """Where some of this posterior's `columns` lie in its factor."""
+        order = np.argsort(self._columns)
+        return order[np.searchsorted(self._columns, columns, sorter=order)]
+
+    def reduced(self, ar_order: int, input_order: int) -> Self:
+        """The posterior that the same rows give to a model of lower orders."""
+        part = type(self)(self.outputs, self.inputs, ar_order, input_order)
+        chosen = self.positions(part.columns)
+        part.factor, part.energy = factor.select(self.factor, self.energy, chosen), self.energy[chosen]
+        part.samples, part.weight, part.squared_weight = self.samples, self.weight, self.squared_weight
+        return part

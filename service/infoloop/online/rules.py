@@ -1,0 +1,68 @@
+"""The input that each objective asks for when it does not look ahead."""
+
+import numpy as np
+
+from infoloop.arrays import Array
+from infoloop.online import greedy
+from infoloop.online.actuators import Actuators
+from infoloop.online.learner import Learner
+from infoloop.online.posterior import Posterior
+from infoloop.online.signals import Signals
+from infoloop.online.spec import SessionSpec
+from infoloop.systems.environments import plan_environments
+
+# The variance of a quiet input, as a share of a loud one's.
+_QUIET = 0.01
+
+
+class Rules:
+    """Gives scaled inputs inside a box."""
+
+    def __init__(self, spec: SessionSpec, actuators: Actuators) -> None:
+        self._spec, self._actuators, self.signals = spec, actuators, Signals(spec)
+        inputs = len(spec.inputs)
+        self._loudness = np.sqrt(plan_environments(np.full(inputs, _QUIET), np.ones(inputs)))
+
+    def wish(self, learner: Learner, t: int, low: Array, high: Array, previous: Array) -> Array:
+        """The objective's input at step t. Those that need a model start with a random one."""
+        design, model = self._spec.design, learner.model
+        match objective := design.objective:
+            case "prbs" | "multisine" | "chirp":
+                return across(low, high, self.signals.at(objective, t))
+            case "binary_noise":
+                switch = self.signals.at("uniform", t) < 2 * design.switch_rate - 1
+                return self._switched(low, high, previous, switch, learner.history.u(2))
+            case "paper":
+                objective = "parameters" if 2 * t < (self._spec.stop.max_steps or 0) else "noise"
+        if objective == "random" or not model or not warmed_up(model, learner.history.known):
+            return self.random(t, low, high)
+        if self._actuators.rate_limited:
+            low, high = np.clip([low, high], *self._actuators.within_reach(previous))
+        if objective == "noise":
+            return greedy.most_predictable(model, learner.history, low, high)
+        return greedy.most_informative(model, learner.history, low, high, self.signals.at("binary", t))
+
+    def random(self, t: int, low: Array, high: Array) -> Array:
+        return np.where(self.signals.at("binary", t) > 0, high, low)
+
+    def environment(self, t: int, number: int, low: Array, high: Array) -> Array:
+        """Independent Gaussian inputs about the middle of the box, small enough for `max_change` to leave them so."""
+        size = np.minimum((high - low) / 2, self._actuators.change / 1.5)
+        return (low + high) / 2 + size * self._loudness[number] * self.signals.at("gaussian", t)
+
+    def _switched(self, low: Array, high: Array, previous: Array, switch: Array, recent: Array) -> Array:
+        """Keep each input heading the same way, unless it is to switch."""
+        heading = recent[-1] - recent[0] if self._actuators.rate_limited and len(recent) else np.zeros(len(low))
+        up = np.where(heading == 0, 2 * previous > low + high, heading > 0)
+        return np.where(up != switch, high, low)
+
+
+def warmed_up(posterior: Posterior, known: int) -> bool:
+    """Whether the data have made K well conditioned, and the history holds a whole regressor."""
+    if known < posterior.depth or posterior.freedom < min(8 + posterior.size / 4, posterior.weight / 2):
+        return False
+    return posterior.samples >= 10 + posterior.size and posterior.excited
+
+
+def across(low: Array, high: Array, signal: Array) -> Array:
+    return np.where(signal > 0, high - (high - low) * (1 - signal) / 2, low + (high - low) * (1 + signal) / 2)

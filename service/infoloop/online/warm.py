@@ -1,0 +1,22 @@
+"""Compiling the kernels before a plant waits for them."""
+
+import numpy as np
+
+from infoloop.online.experiment import Experiment
+from infoloop.online.spec import SessionSpec
+
+
+def warm_up() -> None:
+    """Run a small plant under each kind of planner, so that every kernel is compiled, or loaded from the cache."""
+    rng = np.random.default_rng(0)
+    for limit, design, steps in ((1.0, {}, 70), (None, {}, 30), (None, {"objective": "paper"}, 50)):
+        spec = {
+            "inputs": [{"name": name, "min": -1, "max": 1} for name in "uv"],
+            "outputs": [{"name": "x", "max": limit}],
+            "model": {"max_delay": 0, "forgetting": 0.999},
+            "design": design,
+            "stop": {"max_steps": steps},
+        }
+        experiment, x = Experiment(SessionSpec.model_validate(spec)), 0.0
+        for noise in rng.normal(0, 0.01, steps):
+            x = 0.5 * x + sum(experiment.step([x]).u) + noise
