@@ -12,6 +12,7 @@ from urllib.parse import quote
 import numpy as np
 from numpy.typing import ArrayLike
 
+from infoloop_client._environments import EnvironmentMethods
 from infoloop_client._errors import Refused
 from infoloop_client._jobs import JobMethods, Upload
 from infoloop_client._session import Session
@@ -22,7 +23,7 @@ Earlier = Session | str | Upload | tuple[ArrayLike, ArrayLike] | Mapping[str, An
 _JSON_VALUES = 20_000
 
 
-class Client(JobMethods):
+class Client(EnvironmentMethods, JobMethods):
     """Talks to an infoloop server. `Connection` lists the arguments."""
 
     def session(

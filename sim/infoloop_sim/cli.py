@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from infoloop_sim.connection import pass_client, pass_running_client
+from infoloop_sim.lti.command import lti
 
 if TYPE_CHECKING:
     from infoloop_client import Client
@@ -199,6 +200,9 @@ def demo(stay: bool, picture: Path) -> None:
             with contextlib.suppress(KeyboardInterrupt):
                 webbrowser.open(server.url)
                 server.process.wait()
+
+
+main.add_command(lti)
 
 
 def _make_plant(name: str, seed: int, sources: str | None = None, images: tuple[Path, ...] = ()) -> "Plant":

@@ -9,7 +9,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 from starlette.types import ASGIApp
 
-from infoloop.api import jobs, log, login, metrics, sessions, steps, uploads
+from infoloop.api import environments, jobs, log, login, metrics, sessions, steps, uploads
 from infoloop.api.access import Guard
 from infoloop.api.errors import ERRORS, explain_body_limit, handle_errors
 from infoloop.api.settings import Settings
@@ -28,6 +28,7 @@ ROUTERS = (
     log.router,
     jobs.router,
     uploads.router,
+    environments.router,
     metrics.router,
     login.router,
 )

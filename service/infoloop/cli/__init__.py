@@ -14,6 +14,7 @@ COMMANDS = (
     "fit",
     "isa",
     "lti_ica",
+    "plan_environments",
     "backup",
     "restore",
 )

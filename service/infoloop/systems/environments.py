@@ -3,6 +3,7 @@
 Variances are arrays of shape (environments, inputs). Nothing here depends on an input's unit.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,6 +14,7 @@ from infoloop.arrays import Array
 from infoloop.notices import DataError
 
 MAX_INPUTS = 64
+MAX_ENVIRONMENTS = 256
 _VARIANCE_RANGE = (1e-250, 1e250)
 _ROUNDING = 1e-10
 
@@ -31,6 +33,26 @@ class Variability:
     """None when the columns are dependent."""
     stable_rank: float
     """The sum of the squared singular values over the largest."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What to record next."""
+
+    variances: Array
+    """(environments to record, inputs)."""
+    variability: Variability
+    """Of those in hand and these together."""
+
+
+def plan(low_variance: ArrayLike, high_variance: ArrayLike, in_hand: Sequence[ArrayLike] = ()) -> Plan:
+    """A whole plan or, given the variances of the environments `in_hand`, the best one to add."""
+    if not len(in_hand):
+        variances = plan_environments(low_variance, high_variance)
+        return Plan(variances, variability(variances))
+    recorded = _checked(in_hand, "in_hand", ndim=2)
+    variances = next_environment(recorded, low_variance, high_variance)[None]
+    return Plan(variances, variability(np.vstack([recorded, variances])))
 
 
 def variability(variances: ArrayLike, relative_error: ArrayLike = 0.0) -> Variability:
@@ -86,8 +108,6 @@ def next_environment(variances: ArrayLike, low_variance: ArrayLike, high_varianc
     mixing. The search changes one input at a time between its bounds, from two starts.
     """
     low, high = _bounds(low_variance, high_variance)
-    if not np.size(variances):
-        return low
     in_hand = _checked(variances, "variances", ndim=2)
     if in_hand.shape[1] != len(low):
         raise DataError("wrong_length", f"the bounds cover {len(low)} inputs but the variances {in_hand.shape[1]}")
@@ -121,7 +141,7 @@ def _bounds(low_variance: ArrayLike, high_variance: ArrayLike) -> tuple[Array, A
     return low, high
 
 
-def _checked(values: ArrayLike, name: str, ndim: int) -> Array:
+def _checked(values: object, name: str, ndim: int) -> Array:
     shape = "one value for each input" + (" in each environment" if ndim == 2 else "")
     try:
         array = np.asarray(values, dtype=float)

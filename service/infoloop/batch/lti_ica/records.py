@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 from infoloop.arrays import Array
 from infoloop.batch.series import MAX_MAGNITUDE, as_series, as_table, too_few_rows
 from infoloop.notices import DataError
+from infoloop.systems.environments import MAX_ENVIRONMENTS
 
-MAX_ENVIRONMENTS = 200
 # An input that is switched off counts as this much quieter than at its loudest.
 _SILENT = 1e-9
 
