@@ -7,14 +7,19 @@ with Client() as client:
 
 from infoloop_client._client import Client
 from infoloop_client._errors import AccessDenied, InfoloopError, NotFound, OutOfOrder, Refused, Unavailable
+from infoloop_client._jobs import Environment, Job, JobFailed, Upload
+from infoloop_client._results import Result, to_control, to_scipy
 from infoloop_client._session import Session
 from infoloop_client._values import Input, Log, Model, Notice, Output, Prediction, Reply, Status
 
 __all__ = [
     "AccessDenied",
     "Client",
+    "Environment",
     "InfoloopError",
     "Input",
+    "Job",
+    "JobFailed",
     "Log",
     "Model",
     "NotFound",
@@ -24,7 +29,11 @@ __all__ = [
     "Prediction",
     "Refused",
     "Reply",
+    "Result",
     "Session",
     "Status",
     "Unavailable",
+    "Upload",
+    "to_control",
+    "to_scipy",
 ]

@@ -25,7 +25,8 @@ _DATE_FORMATS = (
     *(f"%d{mark}%b{mark}%Y" for mark in "- "),
 )
 _TIME_FORMATS = ("%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")
-_FORMATS = (*_DATE_FORMATS, *map(" ".join, itertools.product(_DATE_FORMATS, _TIME_FORMATS)))
+_FORMATS = tuple(map(" ".join, itertools.product(_DATE_FORMATS, _TIME_FORMATS)))
+_DAY = 86_400
 
 
 def _grammar(mark: str) -> str:
@@ -82,37 +83,42 @@ def seconds(cells: pl.Series) -> Array:
     other way, each midnight would last a month.
     """
     cells = cells.str.replace(r"(\d),?[T ]+(\d+:)", "$1 $2").str.replace(",", ".").str.replace(r" ?(Z|UTC)$", "")
-    present = cells.drop_nulls()
-    if present.is_empty():
+    first = next(iter(cells.drop_nulls().head(1)), "")
+    if re.match(_DATE, first):
+        times = _dated(cells.str.replace(f"^({_DATE})$", "$1 00:00:00"))  # Spreadsheets leave out midnight.
+    elif re.fullmatch(_CLOCK, first):
+        times = _elapsed(cells)
+    else:
+        times = _carried(_dated("2000-01-01 " + cells), _DAY)
+    return times - times[np.isnan(times).argmin()]
+
+
+def _dated(cells: pl.Series) -> Array:
+    def parse(part: pl.Series, form: str) -> pl.Series:
+        return part.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64)
+
+    first = cells.drop_nulls().head(1)
+    readings = [parse(cells, form) for form in _FORMATS if parse(first, form).count()]
+    if not readings:
         return np.full(len(cells), np.nan)
-    if re.fullmatch(_CLOCK, present[0]):
-        return _clock_seconds(cells)
-    if not re.match(_DATE, present[0]):
-        cells, present = "2000-01-01 " + cells, "2000-01-01 " + present.head(1)
-    formats = [form for form in _FORMATS if not _parse(present.head(1), form).has_nulls()]
-    if not formats:
-        return np.full(len(cells), np.nan)
-    readings = [_parse(cells, form) for form in formats]
     best = min(readings, key=lambda times: (times.null_count(), np.ptp(times.drop_nulls().to_numpy())))
     return (best - best.drop_nulls()[0]).to_numpy() / 1e6
 
 
-def _parse(cells: pl.Series, form: str) -> pl.Series:
-    return cells.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64)
-
-
-def _clock_seconds(cells: pl.Series) -> Array:
-    """`hh:mm:ss` or `mm:ss.f`, carried over midnight or the hour. `12:30` could be either, and is neither."""
+def _elapsed(cells: pl.Series) -> Array:
+    """`hh:mm:ss` or `mm:ss.f`. `12:30` could be either, and so is neither."""
     parts = cells.str.extract_groups(r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)$").struct.unnest().cast(pl.Float64)
     hours, minutes, rest = parts.to_numpy().T
-    if np.isnan(hours).all() and not cells.str.contains(".", literal=True).any():
-        return hours
-    times = np.nan_to_num(hours) * 3600 + minutes * 60 + rest
-    known = ~np.isnan(times)
-    cycle = 3600 if np.isnan(hours).all() else 86_400
-    if known.any():
-        times[known] += cycle * np.cumsum(np.diff(times[known], prepend=0) < -cycle / 2) - times[known][0]
-    return times
+    if np.isnan(hours).all() and cells.str.contains(".", literal=True).any():
+        return _carried(minutes * 60 + rest, 3600)
+    return _carried(hours * 3600 + minutes * 60 + rest, _DAY)
+
+
+def _carried(times: Array, cycle: float) -> Array:
+    """Times that start again with each cycle, counted on instead."""
+    known, carried = ~np.isnan(times), times.copy()
+    carried[known] += cycle * np.cumsum(np.diff(times[known], prepend=0) < -cycle / 2)
+    return carried
 
 
 def _plain(cell: str) -> str:

@@ -89,7 +89,7 @@ def _is_rounded(steps: Array) -> bool:
         return False
     tick, period = steps[steps > 0].min(), steps.mean()
     wander = np.ptp(np.cumsum(steps - period))
-    return bool(abs(period / tick - 1) > 0.1 and wander <= (2 if period < tick else 1.1) * tick)
+    return bool(abs(period / tick - 1) > 0.1 and wander <= (2 if period < tick else 1.5) * tick)
 
 
 def _breaks(steps: Array) -> Mask:

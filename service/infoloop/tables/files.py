@@ -90,7 +90,8 @@ def _read_workbook(stream: IO[bytes], sheet: str | None, decimal: Literal[".", "
         book = CalamineWorkbook.from_filelike(stream)
         if sheet is not None and sheet not in book.sheet_names:
             raise DataError("unknown_sheet", f"there is no sheet {sheet!r}; the sheets are {book.sheet_names}")
-        sheets = [book.get_sheet_by_name(name) for name in (book.sheet_names if sheet is None else [sheet])]
+        names = book.sheet_names if sheet is None else [sheet]
+        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
         tallest = max(sheets, key=lambda candidate: candidate.height)
         if len(tables := [candidate.name for candidate in sheets if 10 * candidate.height > tallest.height]) > 1:
             raise DataError("ambiguous_file", f"the workbook has tables on the sheets {tables}; set sheet to one")

@@ -20,5 +20,5 @@ def log_header(outputs: Sequence[str], inputs: Sequence[str]) -> list[str]:
 def roles(names: Sequence[str]) -> tuple[list[int], list[int]]:
     """The positions of the outputs and of the inputs in a log's header."""
     gap = names.index(GAP)
-    channels = [k for k, name in enumerate(names) if not name.startswith("loop_")]
+    channels = [k for k, name in enumerate(names) if name not in log_header([], [])]
     return [k for k in channels if k < gap], [k for k in channels if k > gap]

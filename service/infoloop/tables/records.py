@@ -14,6 +14,8 @@ from infoloop.tables.table import Column, Table
 
 Reference = str | int
 NO_TIME = "none"
+MAX_ENVIRONMENTS = 256
+_BLOCK_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -49,15 +51,32 @@ class Record:
             environment=None if self.environment is None else np.insert(self.environment, rows, np.nan),
         )
 
+    def arranged(self, output_names: Sequence[str], input_names: Sequence[str]) -> "Record":
+        """The same channels in the given order. Raises `DataError` if they are not the same."""
+        tables = []
+        for table, own, wanted in ((self.x, self.output_names, output_names), (self.u, self.input_names, input_names)):
+            if sorted(own) != sorted(wanted):
+                raise DataError("other_channels", f"the channels are {list(own)}, where {list(wanted)} are expected")
+            tables.append(table if own == tuple(wanted) else table[:, [own.index(name) for name in wanted]])
+        return replace(self, x=tables[0], u=tables[1], output_names=tuple(output_names), input_names=tuple(input_names))
+
     def environments(self) -> list["Record"]:
         """One record for each label, in order of first appearance. Separate spells are joined across a gap."""
         if self.environment is None:
             return [self]
         labels, first = np.unique(self.environment, return_index=True)
+        if len(labels) > MAX_ENVIRONMENTS:
+            raise DataError(
+                "too_large", f"the rows have {len(labels)} environment labels; the limit is {MAX_ENVIRONMENTS}"
+            )
         parts = []
         for label in labels[np.argsort(first)]:
-            if len(rows := np.flatnonzero(self.environment == label)):
-                part = replace(self, x=self.x[rows], u=self.u[rows], inserted=self.inserted[rows], environment=None)
+            own = self.environment == label
+            # A log's label is that of its row's input, which shows only in the next row.
+            rows = np.flatnonzero(own | (np.r_[False, own[:-1]] & ~self.inserted & self.closed_loop))
+            if len(rows):
+                u = np.where(own[rows, None], self.u[rows], np.nan)
+                part = replace(self, x=self.x[rows], u=u, inserted=self.inserted[rows], environment=None)
                 parts.append(part.with_gaps(np.diff(rows, prepend=0) > 1))
         return parts
 
@@ -98,9 +117,9 @@ def select(
             x = _filled(table, [k for k in channels if k not in u], warnings)
     _check_roles(table, x, u, [*labels, *clock])
 
-    values = np.stack([_numbers(table.columns[k]) for k in (*x, *u)], axis=1)
-    used = np.flatnonzero(~np.isnan(values).all(axis=1))
-    rows = np.arange(used[-1] + 1)
+    values = [_numbers(table.columns[k]) for k in (*x, *u)]
+    # Shorter columns beside longer ones end in empty cells, which are no samples.
+    rows = np.arange(len(table.lines) - min(int(np.isnan(column[::-1]).argmin()) for column in values))
     sample_time, gaps = table.sample_time, np.zeros(len(rows), bool)
     if is_log:
         sample_time, gaps = _log_timing(table, rows)
@@ -114,8 +133,8 @@ def select(
             message = f"column {column.name!r} jumps in {places} at line {table.lines[rows[gaps.argmax()]]}"
             warnings.append(Notice("lost_rows", f"{message}; the rows on either side are not taken as neighbours"))
     record = Record(
-        x=values[rows, : len(x)],
-        u=values[rows, len(x) :],
+        x=_gather(values[: len(x)], rows),
+        u=_gather(values[len(x) :], rows),
         output_names=tuple(names[k] for k in x),
         input_names=tuple(names[k] for k in u),
         inserted=np.zeros(len(rows), bool),
@@ -125,6 +144,16 @@ def select(
         warnings=tuple(warnings),
     )
     return record.with_gaps(gaps)
+
+
+def _gather(columns: Sequence[Array], rows: Indices) -> Array:
+    """The columns side by side, filled in blocks that stay in the cache."""
+    table = np.empty((len(rows), len(columns)))
+    for start in range(0, len(rows), _BLOCK_ROWS):
+        block = slice(start, start + _BLOCK_ROWS)
+        for k, column in enumerate(columns):
+            table[block, k] = column[rows[block]]
+    return table
 
 
 def _log_timing(table: Table, rows: Indices) -> tuple[float | None, Mask]:

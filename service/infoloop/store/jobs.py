@@ -1,0 +1,109 @@
+"""The job queue. Each change of state is one conditional statement, so servers that share it cannot both win a job.
+
+A job's `attempts` rises each time it is claimed. A server that has lost its claim finds the number changed.
+"""
+
+import time
+from typing import Any, Literal, NamedTuple
+
+import sqlalchemy as sa
+
+from infoloop.store.database import Database
+from infoloop.store.schema import jobs
+
+State = Literal["queued", "running", "done", "failed"]
+OPEN = ("queued", "running")
+
+
+class JobRow(NamedTuple):
+    id: str
+    kind: str
+    state: State
+    progress: float
+    request: str
+    error: str | None
+    created: float
+    started: float | None
+    finished: float | None
+    heartbeat: float | None
+    attempts: int
+
+
+_ROWS = sa.select(*(jobs.c[name] for name in JobRow._fields))
+
+
+def add(database: Database, job_id: str, kind: str, request: str) -> JobRow:
+    row = JobRow(job_id, kind, "queued", 0.0, request, None, time.time(), None, None, None, 0)
+    with database.write() as connection:
+        connection.execute(jobs.insert(), row._asdict())
+    return row
+
+
+def find(database: Database, job_id: str) -> JobRow | None:
+    return next(iter(_select(database, _ROWS.where(jobs.c.id == job_id))), None)
+
+
+def page(database: Database, limit: int, offset: int) -> list[JobRow]:
+    """The newest first."""
+    return _select(database, _ROWS.order_by(jobs.c.created.desc(), jobs.c.id).limit(limit).offset(offset))
+
+
+def in_state(database: Database, state: State, limit: int | None = None) -> list[JobRow]:
+    """The oldest first."""
+    return _select(database, _ROWS.where(jobs.c.state == state).order_by(jobs.c.created).limit(limit))
+
+
+def waiting(database: Database) -> int:
+    with database.read() as connection:
+        return connection.execute(sa.select(sa.func.count()).where(jobs.c.state == "queued")).scalar_one()
+
+
+def counts(database: Database) -> dict[str, int]:
+    """The number of jobs in each state."""
+    with database.read() as connection:
+        return dict(connection.execute(sa.select(jobs.c.state, sa.func.count()).group_by(jobs.c.state)).all())
+
+
+def claim(database: Database, job: JobRow) -> JobRow | None:
+    """Start a queued job, unless another server was first."""
+    now = time.time()
+    values: dict[str, Any] = {"state": "running", "started": now, "heartbeat": now, "attempts": job.attempts + 1}
+    return job._replace(**values) if _change(database, job, **values) else None
+
+
+def beat(database: Database, job: JobRow, progress: float) -> bool:
+    """Show that a claimed job is alive. False once the claim is lost, or the job cancelled."""
+    return _change(database, job, heartbeat=time.time(), progress=progress)
+
+
+def finish(database: Database, job: JobRow, error: str | None = None) -> bool:
+    """End the job, if it is still as `job` has it."""
+    outcome = {"state": "failed", "error": error} if error else {"state": "done", "progress": 1.0}
+    return _change(database, job, finished=time.time(), **outcome)
+
+
+def requeue(database: Database, job: JobRow) -> bool:
+    return _change(database, job, state="queued", progress=0.0, started=None, heartbeat=None)
+
+
+def cancel(database: Database, job_id: str, error: str) -> None:
+    """Fail the job, unless it has ended."""
+    statement = jobs.update().where(jobs.c.id == job_id, jobs.c.state.in_(OPEN))
+    with database.write() as connection:
+        connection.execute(statement.values(state="failed", error=error, finished=time.time()))
+
+
+def delete(database: Database, job_id: str) -> None:
+    with database.write() as connection:
+        connection.execute(jobs.delete().where(jobs.c.id == job_id))
+
+
+def _select(database: Database, query: sa.Executable) -> list[JobRow]:
+    with database.read() as connection:
+        return [JobRow(*row) for row in connection.execute(query)]
+
+
+def _change(database: Database, job: JobRow, **values: Any) -> bool:
+    unchanged = (jobs.c.id == job.id, jobs.c.state == job.state, jobs.c.attempts == job.attempts)
+    with database.write() as connection:
+        return connection.execute(jobs.update().where(*unchanged).values(values)).rowcount == 1

@@ -1,0 +1,49 @@
+"""Writing series and models in the forms that other tools read."""
+
+import io
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+import orjson
+
+from infoloop.arrays import Array
+from infoloop.tables.names import escape
+
+SeriesFormat = Literal["csv", "npz"]
+ModelFormat = Literal["json", "npz", "mat"]
+
+
+def write_series(values: Array, names: Sequence[str], form: SeriesFormat) -> bytes:
+    """A table (rows, columns): as CSV, or as npz with the arrays `values` and `names`."""
+    if form == "npz":
+        return write_npz({"values": values, "names": np.array(names, dtype=str)})
+    import polars as pl
+
+    buffer = io.BytesIO()
+    # A header of bare numbers would read back as data.
+    header = [f"column {name}" if name.isdigit() else escape(name) for name in names]
+    pl.DataFrame([header], orient="row").write_csv(buffer, include_header=False)
+    pl.from_numpy(values, orient="row").write_csv(buffer, include_header=False)
+    return buffer.getvalue()
+
+
+def write_model(model: Mapping[str, Any], form: ModelFormat) -> bytes:
+    """Named arrays, numbers and lists of names. In .mat, vectors are columns and lists of names are cell arrays."""
+    if form == "json":
+        return orjson.dumps(model, default=np.ndarray.tolist, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
+    present = {key: value for key, value in model.items() if value is not None}
+    if form == "npz":
+        return write_npz(present)
+    from scipy.io import savemat
+
+    buffer = io.BytesIO()
+    cells = {key: np.array(value, dtype=object) for key, value in present.items() if isinstance(value, list | tuple)}
+    savemat(buffer, present | cells, oned_as="column")
+    return buffer.getvalue()
+
+
+def write_npz(arrays: Mapping[str, Any]) -> bytes:
+    buffer = io.BytesIO()
+    np.savez(buffer, allow_pickle=False, **arrays)
+    return buffer.getvalue()

@@ -1,0 +1,140 @@
+"""`infoloop fit`, `isa` and `lti-ica`, and the exported models in the tools that they are for."""
+
+import io
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+from scipy.io import loadmat
+from scipy.signal import dlsim
+
+from infoloop.batch.fit import fit
+from infoloop.cli import main
+from infoloop.runtime.jobs.results import Outcome
+from infoloop_client import Result, to_control, to_scipy
+from tests.logs import GAIN, best_correlation, environments, gain, heater, mixture, write_csv
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    x, u = heater()
+    write_csv("run.csv", time=np.arange(len(x)) / 2, power=u, temperature=x)
+
+
+def infoloop(line, status=0):
+    run = CliRunner().invoke(main, line.split(), catch_exceptions=False)
+    assert run.exit_code == status, run.output
+    return run.stderr if status else run.stdout
+
+
+def test_fit_prints_a_summary_and_writes_the_model(tmp_path):
+    summary = infoloop("fit run.csv --inputs power --model model.json --save all.json")
+    for fact in ("400, one every 0.5 s", "order 1, stable", "Held-out fit", "Gain (95% interval)"):
+        assert fact in summary
+    model, result = (json.loads((tmp_path / name).read_text()) for name in ("model.json", "all.json"))
+    assert gain(model) == gain(result["state_space"]) == pytest.approx(GAIN, rel=0.01)
+    assert (model["input_names"], model["output_names"], model["sample_time"]) == (["power"], ["temperature"], 0.5)
+
+
+def test_experiments_are_matched_by_column_name():
+    x, u = heater(seed=1)
+    write_csv("again.csv", temperature=x, power=u)
+    result = json.loads(infoloop("fit run.csv again.csv --inputs power --json"))
+    assert gain(result["state_space"]) == pytest.approx(GAIN, rel=0.01)
+    write_csv("faster.csv", time=np.arange(len(x)) / 4, temperature=x, power=u)
+    assert "one model needs one rate" in infoloop("fit run.csv faster.csv --inputs power", 1)
+    write_csv("other.csv", pressure=x, power=u)
+    assert "other.csv: the channels are ['pressure']" in infoloop("fit run.csv other.csv --inputs power", 1)
+
+
+@pytest.mark.parametrize(
+    ("line", "status", "cause"),
+    [
+        ("fit run.csv", 1, "which of 'power', 'temperature'"),
+        ("fit run.csv --inputs volts", 1, "no column 'volts'"),
+        ("fit run.csv --inputs power --order -1", 2, "--order: Input should be greater"),
+        ("fit run.csv --inputs power --model model.txt", 2, "must end in .json or .npz or .mat"),
+        ("isa run.csv --sources run.csv", 2, "would be overwritten"),
+        ("isa run.csv --dims 2,x", 2, "--dims"),
+        ("lti-ica run.csv", 1, "no environment labels"),
+        ("lti-ica run.csv run.csv --mean 0,0", 2, "once for each"),
+    ],
+)
+def test_mistakes_are_named(line, status, cause):
+    assert cause in infoloop(line, status)
+
+
+def test_isa_applies_its_result_to_another_file():
+    (x, _), (new_x, new_sources) = mixture(), mixture(500, seed=1)
+    write_csv("old.csv", a=x[:, 0], b=x[:, 1], c=x[:, 2])
+    write_csv("new.csv", c=new_x[:, 2], a=new_x[:, 0], b=new_x[:, 1])
+    assert "3 in 2 groups" in infoloop("isa old.csv --dims 2,1 --apply new.csv --groups 1 --sources s.npz")
+    with np.load("s.npz") as archive:
+        assert archive["names"].tolist() == ["source 1.0"]
+        assert best_correlation(new_sources[:, 2:], archive["values"]) > 0.999
+
+
+def test_lti_ica_takes_a_file_for_each_environment():
+    xs, us = environments()
+    for k, x in enumerate(xs):
+        np.save(f"{k}.npy", x)
+    summary = infoloop("lti-ica 0.npy 1.npy 2.npy --variance 1,1 --variance 9,1 --variance 1,9 --controls u.csv")
+    assert "rank 2 of 2" in summary
+    controls = np.loadtxt("u.csv", delimiter=",", skiprows=1)
+    assert best_correlation(np.vstack([u[:-1] for u in us]), controls[:, 1:]) > 0.99
+
+
+@pytest.fixture(scope="module", params=["dynamic", "static"])
+def fitted(request):
+    """A result with two inputs and offsets, its inputs, and our own simulation."""
+    (x, u), (other_x, other_u) = heater(), heater(seed=1)
+    u = np.c_[u, other_u] + 3
+    x = np.c_[x + other_x, x + u[:, :1]] if request.param == "dynamic" else u @ [[1, 2], [3, 4]] + 7
+    names = {"output_names": ("T.1", "=T°"), "input_names": ("Q1", "Q2"), "sample_time": 0.5}
+    result = fit(x, u, order=2 if request.param == "dynamic" else 0, **names)
+    return Outcome("fit", result, **names), u, result.state_space.simulate(u)
+
+
+def test_exported_files_simulate_as_we_do(fitted):
+    outcome, u, expected = fitted
+    outcome = Outcome.from_archive("fit", outcome.to_archive())
+    for model in (np.load(io.BytesIO(outcome.model("npz"))), loadmat(io.BytesIO(outcome.model("mat")))):
+        state, outputs = np.zeros(len(model["A"])), []
+        for row in u - model["input_offset"].ravel():
+            outputs.append(model["C"] @ state + model["D"] @ row + model["output_offset"].ravel())
+            state = model["A"] @ state + model["B"] @ row
+        np.testing.assert_allclose(outputs, expected)
+
+
+def test_scipy_and_python_control_simulate_as_we_do(fitted):
+    control = pytest.importorskip("control")
+    outcome, u, expected = fitted
+    for result in (outcome.result, Result.parse(outcome.to_archive())):
+        system = to_scipy(result)
+        np.testing.assert_allclose(dlsim(system, u - system.input_offset)[1] + system.output_offset, expected)
+        system = to_control(result)
+        response = control.forced_response(system, inputs=(u - system.input_offset).T)
+        np.testing.assert_allclose(response.outputs.T + system.output_offset, expected)
+        assert (system.dt, system.input_labels, system.output_labels) == (0.5, ["Q1", "Q2"], ["T_1", "=T°"])
+
+
+@pytest.mark.skipif(not shutil.which("octave-cli"), reason="needs Octave")
+def test_octave_simulates_as_we_do_and_its_files_load(fitted, tmp_path):
+    outcome, u, expected = fitted
+    (tmp_path / "model.mat").write_bytes(outcome.model("mat"))
+    np.savetxt("u.txt", u)
+    script = """
+        load model.mat; u = load('u.txt'); s = zeros(rows(A), 1);
+        for t = 1:rows(u)
+            v = u(t, :)' - input_offset; y(t, :) = (C * s + D * v + output_offset)'; s = A * s + B * v;
+        end
+        Ts = sample_time; save -v7 run.mat u y Ts; disp(output_names{2})
+    """
+    run = subprocess.run(["octave-cli", "--eval", script], capture_output=True, encoding="utf-8", check=True)
+    assert run.stdout == "=T°\n"
+    np.testing.assert_allclose(loadmat("run.mat")["y"], expected)
+    assert json.loads(infoloop("fit run.mat --json"))["sample_time"] == 0.5
