@@ -1,15 +1,18 @@
 """How strongly components depend on one another, measured on polynomials of their ranks."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
 
 from infoloop.arrays import Array, Indices
-from infoloop.batch.isa.marginals import BLUR, CENTRES, Singles, binned, look_up
+from infoloop.batch.isa.marginals import BLUR, CENTRES, Singles, binned, legendre_of_ranks, look_up
 from infoloop.batch.regression import chunks
 
 SEGMENTS = 8
+_JOINT_CHANCE = 120.0  # far in the tail of chi-squared with 16 degrees of freedom
+_JOINT_FLOOR = 0.1
 _WEIGHTS = np.array([1.0, 1.0, 0.7, 0.7, 0.4, 0.4])  # by degree: most dependence shows in the low ones
 
 
@@ -60,34 +63,30 @@ class Correlations:
         noise = np.sqrt(2 / (count * (count - 1))) * (_WEIGHTS**2).sum() * SEGMENTS / self.samples
         return Dependence(matrix.astype(float), np.hypot(noise * self.inflation, self._leak))
 
-    def joint(self, components: Indices) -> Array:
-        """What these components show only in threes and fours, as a matrix (d, d) to add to the pairwise one.
+    def joint(self, groups: Sequence[Sequence[int]]) -> Array:
+        """The dependence across these groups that shows only in threes and fours, as a matrix (d, d) of pairs.
 
         In `c = (a + b) mod 1` every pair is independent, but the mean of some product f(a) g(b) h(c) is not zero.
-        Fours are searched among at most 24 components.
+        Fours are searched among the components that stand alone, if there are at most 24.
         """
         joint = np.zeros(self.inflation.shape)
-        size = len(components)
-        if size < 3:
-            return joint
-        bins = self._bins[components, :: self.samples // 2048 + 1]
-        singles = look_up(self._tables[components, :2], bins)
-        pairs = np.array(list(combinations(range(size), 2)))
-        first, second = singles.reshape(size, 2, -1)[pairs.T]
-        products = (first[:, None] * second[:, :, None]).reshape(-1, bins.shape[1])
-        others = [(singles, np.arange(size)[:, None]), (products, pairs)]
-        for features, members in others[: 1 + (size <= 24)]:
-            means = (products @ features.T / bins.shape[1]).reshape(len(pairs), 4, len(members), -1)
-            strength = (means**2).sum((1, 3))
-            chance = 120 / bins.shape[1]
-            for pair, other in np.argwhere(strength > max(chance, 0.1)):
-                involved = components[np.r_[pairs[pair], members[other]]]
-                block = np.ix_(involved, involved)
-                if (
-                    len(set(involved)) == len(involved)
-                    and strength[pair, other] > chance * self.inflation[block][0, 1:].max()
-                ):
-                    joint[block] = np.maximum(joint[block], strength[pair, other])
+        size = len(joint)
+        label = {member: index for index, group in enumerate(groups) for member in group}
+        features = look_up(self._tables[:, :2], self._bins[:, :: self.samples // 2048 + 1]).reshape(size, 2, -1)
+        lone = [group[0] for group in groups if len(group) == 1]
+        searches = [(_subsets(range(size), 2), _subsets(range(size), 1))] if size > 2 else []
+        if 4 <= len(lone) <= 24:
+            searches.append((_subsets(lone, 2),) * 2)
+        samples = features.shape[2]
+        for left, right in searches:
+            means = _products(features, left) @ _products(features, right).T / samples
+            strength = (means**2).reshape(len(left), 4, len(right), -1).sum(1).sum(2)
+            chance = _JOINT_CHANCE / samples * self.inflation[left[:, :1], right[:, 0]]
+            for i, j in np.argwhere(strength > np.maximum(chance, _JOINT_FLOOR)).tolist():
+                members = [*left[i], *right[j]]
+                if len(set(members)) == len(members) and len({label[member] for member in members}) > 1:
+                    block = np.ix_(members, members)
+                    joint[block] = np.maximum(joint[block], strength[i, j])
         np.fill_diagonal(joint, 0)
         return joint
 
@@ -96,12 +95,22 @@ class Correlations:
         return blocks @ correlations**2 @ blocks.T
 
 
+def _subsets(members: Iterable[int], size: int) -> Indices:
+    return np.array(list(combinations(members, size)))
+
+
+def _products(features: Singles, subsets: Indices) -> Singles:
+    """For each subset of one or two components, every product of one feature (d, 2, T) of each."""
+    products = features[subsets[:, 0]]
+    if subsets.shape[1] == 2:
+        products = products[:, None] * features[subsets[:, 1], :, None]
+    return products.reshape(-1, features.shape[2])
+
+
 def _rank_polynomials(shares: Array, degree: int) -> Array:
     """Tables (d, degree, BINS): the expected Legendre polynomials of each component's rank once a little noise is added.
 
     They have mean zero on the data, and are nearly orthonormal where the marginal is smooth.
     """
-    smooth = shares @ BLUR
-    legendre = np.polynomial.legendre.legvander(2 * np.cumsum(smooth, axis=1) - smooth - 1, degree).mT[:, 1:]
-    tables = np.sqrt(2 * np.arange(1, degree + 1) + 1)[:, None] * legendre @ BLUR.T
+    tables = legendre_of_ranks(shares @ BLUR, degree) @ BLUR.T
     return tables - tables @ shares[..., None]

@@ -63,7 +63,7 @@ def group_notices(
         )
     if len(groups) == 1 and not gaussian.any() and len(gaussian) > 1:
         yield Notice("single_subspace", "all the sources depend on one another, so nothing was separated")
-    if len(pairs := np.argwhere(np.triu(significance(dependence, groups)[1]) > 2)):
+    if len(pairs := np.argwhere(np.triu(significance(dependence, groups)) > 2)):
         yield Notice(
             "dependent_subspaces",
             f"groups {_listed(f'{a} and {b}' for a, b in pairs)} still depend on each other, as is usual in real "

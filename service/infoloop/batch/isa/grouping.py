@@ -31,32 +31,45 @@ def find_groups(dependence: Dependence) -> Groups:
     return groups
 
 
-def significance(dependence: Dependence, groups: Groups) -> tuple[Array, Array]:
-    """The mean dependence between each two groups, and its ratio to the most that chance would give."""
+def significance(dependence: Dependence, groups: Groups) -> Array:
+    """The mean dependence between each two groups, over the most that chance would give."""
     share = np.zeros((len(groups), len(dependence.matrix)))
     for row, group in zip(share, groups, strict=True):
         row[group] = 1 / len(group)
-    mean, noise = share @ dependence.matrix @ share.T, share @ dependence.noise @ share.T
-    np.fill_diagonal(mean, 0)
-    root = np.sqrt(share.max(1))
-    return mean, mean / (noise * (0.5 + 6 * np.outer(root, root)))
+    sizes = np.array([len(group) for group in groups])
+    ratio = share @ dependence.matrix @ share.T / _chance(share @ dependence.noise @ share.T, np.outer(sizes, sizes))
+    np.fill_diagonal(ratio, 0)
+    return ratio
+
+
+def _chance(noise: Array, pairs: Indices | int) -> Array:
+    """A bound on the mean dependence of this many independent pairs."""
+    return noise * (0.5 + 6 / np.sqrt(pairs))
 
 
 def _link(dependence: Dependence, members: list[int], *, strict: bool) -> Groups:
-    groups, cohesion = [[member] for member in members], [0.0] * len(members)
+    """The largest clusters whose last link is significant. Many faint links can add up to one that is."""
+    block = np.ix_(members, members)
+    mean, noise = dependence.matrix[block], dependence.noise[block]
+    clusters = [[member] for member in members]
+    accepted = [[cluster] for cluster in clusters]
+    sizes, cohesion = np.ones(len(members), np.int64), np.zeros(len(members))
     while True:
-        mean, ratio = significance(dependence, groups)
-        allowed = ratio > 1
+        links = mean
         if strict:
-            sizes = [len(group) for group in groups]
-            allowed &= np.add.outer(sizes, sizes) <= MAX_SIZE
-            allowed &= mean > np.minimum(_WEAK, np.maximum.outer(cohesion, cohesion) / _STEP_DOWN)
-        if not allowed.any():
-            return groups
-        first, second = sorted(divmod(int(np.argmax(mean * allowed)), len(groups)))
-        groups[first] = sorted(groups[first] + groups.pop(second))
-        cohesion.pop(second)
-        cohesion[first] = mean[first, second]
+            weakest = np.minimum(_WEAK, np.maximum.outer(cohesion, cohesion) / _STEP_DOWN)
+            links = mean * (mean > weakest) * (np.add.outer(sizes, sizes) <= MAX_SIZE)
+        a, b = divmod(int(links.argmax()), len(members))
+        if links[a, b] <= 0:
+            return [group for groups in accepted for group in groups]
+        clusters[a] = sorted(clusters[a] + clusters[b])
+        significant = mean[a, b] > _chance(noise[a, b], sizes[a] * sizes[b])
+        accepted[a], accepted[b] = [clusters[a]] if significant else accepted[a] + accepted[b], []
+        cohesion[a] = mean[a, b]
+        for matrix in (mean, noise):
+            matrix[a] = matrix[:, a] = (sizes[a] * matrix[a] + sizes[b] * matrix[b]) / (sizes[a] + sizes[b])
+        mean[a, a] = mean[b] = mean[:, b] = 0
+        sizes[a] += sizes[b]
 
 
 def fit_groups(affinity: Array, dims: Sequence[int], natural: Groups, rng: np.random.Generator) -> Groups:

@@ -30,19 +30,11 @@ def ica(z: Singles, rng: np.random.Generator) -> Array:
     rotation = _descend(few, rotation, _COARSE, iterations=25)
     rotation = _descend(few, rotation, _FINE, iterations=10)
     for _ in range(4):
-        escaped = _escape(few[:, :4096], rotation)
+        escaped = _escape(few[:, :2048], rotation)
         if escaped is None:
             break
         rotation = _descend(few, escaped, _FINE, iterations=10)
-    return _descend(z, rotation, _FINE, iterations=3) if z.shape != few.shape else rotation
-
-
-def non_gaussianity(shares: Array, samples: int) -> Array:
-    """Each marginal's Fisher information beyond a Gaussian's, from its histogram (d, BINS).
-
-    For a Gaussian it is about `10 / samples`.
-    """
-    return _fit_scores(shares, samples, _FINE)[1]
+    return _descend(z, rotation, _FINE, iterations=2) if z.shape != few.shape else rotation
 
 
 def _descend(z: Singles, rotation: Array, n_functions: int, iterations: int) -> Array:

@@ -40,6 +40,19 @@ def binned(y: Singles) -> tuple[Bins, Array]:
     return bins, counts / y.shape[1]
 
 
+def legendre_of_ranks(shares: Array, degree: int) -> Array:
+    """Tables (d, degree, BINS) of the orthonormal Legendre polynomials, from degree 1, of ranks in these histograms."""
+    ranks = 2 * np.cumsum(shares, axis=-1) - shares - 1
+    return (np.polynomial.legendre.legvander(ranks, degree) * np.sqrt(2 * np.arange(degree + 1) + 1)).mT[..., 1:, :]
+
+
+def non_gaussianity(y: Singles) -> Array:
+    """Neyman's smooth test for each component of y (d, T), of unit variance: near chi-squared with 8 degrees if Gaussian."""
+    gaussian = np.exp(-(CENTRES**2) / 2) * WIDTHS
+    gaussian /= gaussian.sum()
+    return y.shape[1] * (((binned(y)[1] - gaussian) @ legendre_of_ranks(gaussian, 10).T) ** 2).sum(1)
+
+
 def look_up(tables: Array, bins: Bins) -> Singles:
     """The values (d * K, T) of K functions of each component, given as tables (d, K, BINS)."""
     values = np.empty((tables.shape[0] * tables.shape[1], bins.shape[1]), np.float32)

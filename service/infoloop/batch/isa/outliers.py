@@ -49,7 +49,7 @@ def without_glitches(
 def _far(z: Singles) -> Indices:
     """The columns of z (d, T) that lie far out, in the metric of its nearest nine tenths, which they cannot mask."""
     size, samples = z.shape
-    some = z[:, :: samples // 8192 + 1].astype(float)
+    some = z[:, :: samples // max(2048, 64 * size) + 1].astype(float)
     whitened = some
     for _ in range(3):
         squares = (whitened**2).sum(0)
@@ -59,7 +59,7 @@ def _far(z: Singles) -> Indices:
         whitened = whitener @ (some - centre)
     bulk = np.quantile((whitened**2).sum(0), 0.9)
     moved = whitener.astype(np.float32) @ z
-    moved -= whitener @ centre
+    moved -= (whitener @ centre).astype(np.float32)
     squares = np.einsum("it,it->t", moved, moved)
     far = np.flatnonzero(squares > _FAR**2 * bulk)
     return far if squares[far].sum() > _HARMLESS * samples else far[:0]
@@ -71,8 +71,13 @@ def _spreads(trimmed: Innovations, x: Array, rows: Indices, rng: np.random.Gener
     groups = Structure(rotation.astype(np.float32) @ trimmed.white, None, rng).groups
     lags, model = trimmed.lags, trimmed.model(trimmed.separation(rotation))
     y = residuals(model, x, lags.u, rows) @ (rotation @ trimmed.whitener).T
-    reach = np.sort([np.zeros(len(rows)), *(np.linalg.norm(y[:, group], axis=1) for group in groups)], axis=0)
-    return ~(reach[-2] < np.maximum(_SPREAD * reach[-1], 5))
+    largest = np.max([(y[:, group] ** 2).sum(1) for group in groups], axis=0)
+    rest = (y**2).sum(1) - largest
+    usual = np.quantile((trimmed.white[:, :: len(trimmed.rows) // 8192 + 1] ** 2).sum(0), 0.9)
+    spreads = ~(rest < np.maximum(_SPREAD**2 * largest, 2.5 * usual))
+    if spreads.mean() > 0.3:
+        return spreads
+    return spreads & (rest > max(_HARMLESS * len(trimmed.rows), 25 * usual))  # among many heavy tails, a few coincide
 
 
 def _blanked(x: Array, rows: Indices) -> Array:

@@ -6,10 +6,11 @@ from functools import partial
 import numpy as np
 
 from infoloop.arrays import Array
-from infoloop.batch.isa import families
-from infoloop.batch.isa.families import Family, Score
+from infoloop.batch.isa.density import kernel_density
+from infoloop.batch.isa.matching import Family, Score, by_axis, match, radial
+from infoloop.batch.isa.polynomial import polynomial, terms
 
-_JUDGED_SAMPLES = 4096
+_JUDGED_VALUES = 8192
 _NUDGE = 1e-7  # for derivatives by finite differences
 _LIMIT = 8.0  # a score is cut off at this many times its root mean square, which bounds the pull of an outlier
 _DEGREES = {1: (3, 6, 10), 2: (3, 6, 9), 3: (3, 5, 7), 4: (2, 4, 5), 5: (2, 3, 4)}
@@ -89,17 +90,17 @@ def _ladders(size: int, samples: int) -> dict[str, list[Family]]:
     degrees = [
         degree
         for degree in _DEGREES.get(size, (2, 3))
-        if families.polynomial_terms(size, degree) <= min(samples / _SAMPLES_PER_TERM, _MAX_TERMS)
+        if terms(size, degree) <= min(samples / _SAMPLES_PER_TERM, _MAX_TERMS)
     ]
     ladders: dict[str, list[Family]] = {
-        "radial": [families.radial],
-        "polynomial": [partial(families.polynomial, degree=degree) for degree in degrees],
+        "radial": [radial],
+        "polynomial": [partial(polynomial, degree=degree) for degree in degrees],
     }
     if size <= 2:
         widest = 3.2 * samples ** (-1 / 3)
-        ladders["kernel"] = [partial(families.kernel_density, bandwidth=widest / 2**step) for step in range(5 - size)]
+        ladders["kernel"] = [partial(kernel_density, bandwidth=widest / 2**step) for step in range(5 - size)]
     else:
-        ladders["marginal"] = [partial(families.by_axis, family=partial(families.polynomial, degree=6))]
+        ladders["marginal"] = [partial(by_axis, family=partial(polynomial, degree=6))]
     return {name: ladder for name, ladder in ladders.items() if ladder}
 
 
@@ -107,7 +108,7 @@ def _try(family: Family, training: Array, held_out: Array) -> _Trial:
     """Fit a model, then match the score on held-out samples with the model's outputs and y itself as the basis."""
     model = family(training)
     size = len(training)
-    y = held_out[:, : min(_JUDGED_SAMPLES, 10 * _JUDGED_SAMPLES // size)]
+    y = held_out[:, : _JUDGED_VALUES // size]
     samples = y.shape[1]
     nudged = (y[:, None] + _NUDGE * np.eye(size, size + 1, 1)[..., None]).reshape(size, -1)
     raw = model(nudged)
@@ -116,7 +117,7 @@ def _try(family: Family, training: Array, held_out: Array) -> _Trial:
     basis = values[:, 0] - values[:, 0].mean(1, keepdims=True)
     derivatives = values[:, 1:] - values[:, :1]
     slopes = derivatives.mean(2) / _NUDGE
-    weights = families.match(basis @ basis.T / samples, slopes)
+    weights = match(basis @ basis.T / samples, slopes)
     information = weights @ slopes
     divergence = np.linalg.solve(information, weights).T.ravel() @ derivatives.reshape(-1, samples) / _NUDGE
     gain = np.linalg.slogdet(information)[1] - 4 * divergence.std() / np.sqrt(samples)

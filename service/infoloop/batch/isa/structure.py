@@ -7,10 +7,10 @@ import numpy as np
 from infoloop.arrays import Array, Indices
 from infoloop.batch.isa.dependence import SEGMENTS, Correlations, Dependence
 from infoloop.batch.isa.grouping import Groups, find_groups, fit_groups
-from infoloop.batch.isa.ica import non_gaussianity
-from infoloop.batch.isa.marginals import Singles, binned
+from infoloop.batch.isa.marginals import Singles, non_gaussianity, shuffled_runs
 
 _HALVES = 8
+_SAMPLES = 24_000  # these show any dependence above 0.0015, and more would cost time
 
 
 class Structure:
@@ -21,18 +21,18 @@ class Structure:
     """
 
     def __init__(self, y: Singles, dims: Sequence[int] | None, rng: np.random.Generator) -> None:
-        size, samples = y.shape
+        size = len(y)
         self._dims, self._rng = dims, rng
-        self._correlations = Correlations(y)
-        lone = [group[0] for group in find_groups(self._correlations.dependence()) if len(group) == 1]
-        self._joint = self._correlations.joint(np.array(lone, np.int64))
+        self._correlations = Correlations(y.take(np.sort(shuffled_runs(y.shape[1], rng)[:_SAMPLES]), axis=1))
+        pairwise = find_groups(self._correlations.dependence())
+        self._joint = self._correlations.joint(pairwise)
         self.dependence = self._dependence(slice(None))
         self.gaussian = np.zeros(size, bool)
-        if lone:
+        if lone := [group[0] for group in pairwise if len(group) == 1]:
             # ICA has searched for the least Gaussian directions, so chance gives more the more of them there are.
             inflation = (self._correlations.inflation * (1 - np.eye(size)))[np.ix_(lone, lone)].max(1).clip(1)
-            chance = (45 + 4 * len(lone)) * inflation / samples
-            self.gaussian[lone] = non_gaussianity(binned(y[lone])[1], samples) < chance
+            chance = (33 + 3.5 * len(lone)) * inflation
+            self.gaussian[lone] = non_gaussianity(y[lone]) < chance
             self.gaussian &= ~self._joint.any(1)
         self.groups = self._group(self.dependence)
 
