@@ -39,21 +39,27 @@ class Responses:
     """Degrees, unwrapped."""
 
 
-def responses(system: StateSpace, draws: Sequence[StateSpace] = (), sample_time: float | None = None) -> Responses:
-    """Return the responses of `system`, for as long as it takes to settle, with the spread of `draws` around them."""
+def responses(
+    system: StateSpace, draws: Sequence[StateSpace] = (), sample_time: float | None = None, delay: Indices | None = None
+) -> Responses:
+    """Return the responses of `system`, for as long as it takes to settle, with the spread of `draws` around them.
+
+    `delay` is a further dead time of each input, in samples, which the system and the draws leave out.
+    """
+    delay = np.zeros(system.D.shape[1], dtype=np.int64) if delay is None else delay
     points = int(np.clip(_ALL_POINTS // max(system.D.size, 1), _FEWEST_POINTS, _POINTS))
-    length = _settling_steps(system)
+    length = _settling_steps(system) + int(delay.max(initial=0))
     steps = np.unique(np.linspace(0, length, points).round().astype(np.int64))
     angles = np.geomspace(np.pi / (4 * length), np.pi, points)
     period = sample_time or 1.0
     with np.errstate(all="ignore"):
         spectrum = system.frequency_response(angles)
         spectra = np.array([draw.frequency_response(angles) for draw in draws]).reshape(-1, *spectrum.shape)
-        phase = np.unwrap(np.angle(spectrum), axis=0)
+        phase = np.unwrap(np.angle(spectrum), axis=0) - angles[:, None, None] * delay
         return Responses(
             poles=system.poles(),
             time=period * steps,
-            step=band(_step(system, steps), np.array([_step(draw, steps) for draw in draws])),
+            step=band(_step(system, steps, delay), np.array([_step(draw, steps, delay) for draw in draws])),
             frequency=angles / (2 * np.pi * period),
             magnitude=band(np.abs(spectrum), np.abs(spectra)),
             phase=band(np.degrees(phase), np.degrees(phase + np.angle(spectra * spectrum.conj()))),
@@ -78,8 +84,10 @@ def _settling_steps(system: StateSpace) -> int:
     return int(max(span + system.order // len(system.C), 20))
 
 
-def _step(system: StateSpace, steps: Indices) -> Array:
-    return system.markov(int(steps[-1]) + 1).cumsum(axis=0)[steps]
+def _step(system: StateSpace, steps: Indices, delay: Indices) -> Array:
+    since = steps[:, None, None] - delay
+    curve = np.take_along_axis(system.markov(int(steps[-1]) + 1).cumsum(axis=0), np.maximum(since, 0), axis=0)
+    return np.where(since < 0, 0.0, curve)
 
 
 def _finite(values: Array) -> Array:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg
 
-from infoloop.arrays import Array, kernel
+from infoloop.arrays import Array, Indices, kernel
 from infoloop.notices import DataError
 
 # Poles closer than this to 0 or to 1 are taken to lie there.
@@ -62,6 +62,17 @@ class StateSpace:
         driven = np.ascontiguousarray((basis.conj().T @ self.B).T)
         solved = _resolvent(np.ascontiguousarray(triangle), driven, np.exp(1j * angles))
         return np.tensordot(solved, self.C @ basis, axes=(2, 1)).transpose(0, 2, 1) + self.D
+
+    def delayed(self, delay: Indices) -> "StateSpace":
+        """Return the model in which input j first waits `delay[j]` samples, each of which adds a state."""
+        order, extra = self.order, int(delay.sum())
+        A, B = np.pad(self.A, (0, extra)), np.pad(self.B * (delay == 0), ((0, extra), (0, 0)))
+        C, ends = np.pad(self.C, ((0, 0), (0, extra))), order + np.cumsum(delay)
+        for j in np.flatnonzero(delay):
+            line = np.arange(ends[j] - delay[j], ends[j])
+            B[line[0], j] = A[line[1:], line[:-1]] = 1.0
+            A[:order, line[-1]], C[:, line[-1]] = self.B[:, j], self.D[:, j]
+        return StateSpace(A, B, C, self.D * (delay == 0), self.input_offset, self.output_offset)
 
     def poles(self) -> Array:
         """Return the eigenvalues of A as rows of [real, imaginary], largest first."""
@@ -125,12 +136,16 @@ def states(A: Array, forcing: Array, initial_state: Array | None = None) -> Arra
 
 def powers(A: Array, B: Array, count: int) -> Array:
     """Return `B, AB, A^2 B, ...` as (count, n, m), doubling the number known with each product."""
-    terms, known, power = np.empty((count, *B.shape)), 1, A
-    terms[:1] = B
-    while known < count:
-        terms[known : 2 * known] = power @ terms[: min(known, count - known)]
-        known, power = 2 * known, power @ power if 2 * known < count else power
-    return terms
+    order, width = B.shape
+    rows, known, power = np.empty((count * width, order)), width, A.T
+    rows[:width] = B.T[: len(rows)]
+    while known < len(rows):
+        np.matmul(rows[: min(known, len(rows) - known)], power, out=rows[known : 2 * known])
+        known *= 2
+        if known < len(rows):
+            power = power @ power
+            power[np.abs(power) < 1e-100] = 0.0  # subnormal products are many times slower
+    return rows.reshape(count, width, order).mT
 
 
 def from_arx(F: Array, B: Array, offset: Array | None = None, input_offset: Array | None = None) -> StateSpace:

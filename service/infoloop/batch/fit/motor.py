@@ -1,0 +1,60 @@
+"""The constants of a DC motor, from a second-order model of its current and speed."""
+
+import numpy as np
+
+from infoloop.arrays import Array
+from infoloop.batch.fit.result import Constant, Motor
+from infoloop.batch.fit.uncertainty import Spread
+from infoloop.notices import DataError, Notice
+from infoloop.systems.state_space import StateSpace
+
+_NAMES = ("resistance", "inductance", "motor constant", "inertia", "damping")
+
+
+def motor_constants(spread: Spread, sample_time: float) -> tuple[Motor, tuple[Notice, ...]]:
+    """Read `A = [[-R/L, -K/L], [K/J, -D/J]]` and `B = [1/L, 0]'` from the model, with the outputs as its states.
+
+    A sensor that counts the speed backwards turns the sign of both K's. The voltage does not act on the speed
+    directly, so whatever the model shows there is error, and the constants are corrected by their share of it.
+    Raises `not_a_motor` if the model cannot be of this form.
+    """
+    A, _ = _physical(spread.centre, sample_time)
+    polarity = 1 if A[1, 0] > 0 else -1
+
+    def constants(system: StateSpace) -> Array:
+        A, B = _physical(system, sample_time)
+        L = 1 / B[0, 0]
+        K = -polarity * A[0, 1] * L
+        J = polarity * K / A[1, 0]
+        return np.array([-A[0, 0] * L, L, K, J, -A[1, 1] * J, B[1, 0]])
+
+    (*estimates, stray), errors = constants(spread.centre), spread.errors(constants)
+    stray_errors = errors[:, -1] + 1e-100
+    share = stray_errors @ errors[:, :-1] / (stray_errors @ stray_errors)
+    values = np.array(estimates) - share * stray
+    margins = 1.98 * np.sqrt(np.mean((errors[:, :-1] - np.outer(stray_errors, share)) ** 2, axis=0))
+    if np.any(values[:2] <= 0) or np.any(values + 2 * margins < -1e-6 * np.abs(estimates)):
+        raise _not_a_motor(f"its {_NAMES[int(np.argmin(values / margins))]} would be negative")
+    notices = [
+        Notice("weakly_determined", f"the data cannot tell the motor's {name} from 0: drive it harder or for longer")
+        for name, value, margin in zip(_NAMES, values, margins, strict=True)
+        if value < margin
+    ]
+    ends = np.maximum([values, values - margins, values + margins], 0.0).T.tolist()
+    R, L, K, J, D = (Constant(*row) for row in ends)
+    return Motor(R, L, K, J, D, polarity), tuple(notices)
+
+
+def _physical(system: StateSpace, sample_time: float) -> tuple[Array, Array]:
+    form = system.continuous(sample_time)
+    if len(form.A) != 2:
+        raise _not_a_motor("the current settles within a sample, so sample faster")
+    return form.C @ form.A @ np.linalg.inv(form.C), form.C @ form.B
+
+
+def _not_a_motor(reason: str) -> DataError:
+    return DataError(
+        "not_a_motor",
+        f"the model is not that of a DC motor: {reason}. The outputs must be current, then speed, "
+        "and a positive voltage must drive a positive current",
+    )

@@ -1,0 +1,158 @@
+"""A series as the estimators see it: standardised, without constant channels, in unbroken segments."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from infoloop.arrays import Array, Indices, Mask
+from infoloop.batch.series import Series, runs
+from infoloop.systems.state_space import StateSpace
+
+# A break costs the states at its start. Where unknown inputs would break a record more often than this, they are filled.
+_ROWS_PER_BREAK = 100
+_EXCERPT_BLOCKS = 4
+
+
+@dataclass(frozen=True)
+class Record:
+    """Inputs `u` (T, Du), all known, and outputs `x` (T, Dx), NaN where missing or held out.
+
+    Segment k is rows `bounds[k]` to `bounds[k + 1]` and has its own initial state. `rows` gives each row's place in
+    the user's table, and `direct` marks the inputs that may reach the outputs within a row.
+    """
+
+    u: Array
+    x: Array
+    bounds: Indices
+    rows: Indices
+    direct: Mask
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @cached_property
+    def segments(self) -> list[slice]:
+        """The unbroken stretches."""
+        return [slice(start, stop) for start, stop in pairwise(self.bounds.tolist())]
+
+    @cached_property
+    def age(self) -> Indices:
+        """For each row, how many rows of its segment come before it."""
+        return np.arange(len(self)) - np.repeat(self.bounds[:-1], np.diff(self.bounds))
+
+    @cached_property
+    def counts(self) -> Indices:
+        """The number of measurements of each output."""
+        return len(self) - np.isnan(self.x).sum(axis=0)
+
+    @cached_property
+    def filled(self) -> Array:
+        """The outputs, with missing values interpolated."""
+        return _interpolated(self.x)
+
+    def windows(self, length: int) -> Indices:
+        """The first row of every stretch of `length` rows that lies within a segment."""
+        return np.flatnonzero(self.age >= length - 1) - (length - 1)
+
+    def where(self, keep: Mask) -> "Record":
+        """The record of the marked rows; a segment ends wherever rows are left out."""
+        kept = np.flatnonzero(keep)
+        starts = np.flatnonzero((np.diff(kept, prepend=-2) > 1) | (self.age[kept] == 0))
+        return Record(self.u[kept], self.x[kept], np.append(starts, len(kept)), self.rows[kept], self.direct)
+
+    def without(self, rows: slice) -> "Record":
+        """The record less these rows."""
+        keep = np.ones(len(self), dtype=bool)
+        keep[rows] = False
+        return self.where(keep)
+
+    def delayed(self, delay: Indices) -> "Record":
+        """The record with each input `delay` rows later, less the rows for which an input is then unknown."""
+        if not delay.any():
+            return self
+        u = np.column_stack([np.roll(column, lag) for column, lag in zip(self.u.T, delay, strict=True)])
+        return replace(self, u=u).where(self.age >= delay.max())
+
+    def for_predictor(self, filled: Array) -> "Record":
+        """The record whose inputs are `[u, x]`: to simulate a predictor on it is to predict one step ahead."""
+        direct = np.concatenate([self.direct, np.zeros(self.x.shape[1], dtype=bool)])
+        return replace(self, u=np.hstack([self.u, filled]), direct=direct)
+
+    def excerpt(self, size: int) -> "Record":
+        """About `size` rows, in the few long blocks that together move the inputs in the most directions."""
+        if len(self) <= size:
+            return self
+        length = size // _EXCERPT_BLOCKS
+        starts = np.linspace(0, len(self) - length, -(-len(self) // length)).astype(np.int64)
+        spreads = np.array([np.atleast_2d(np.cov(self.u[start : start + length].T)) for start in starts])
+        keep, total = np.zeros(len(self), dtype=bool), 1e-6 * np.eye(self.u.shape[1])
+        for _ in range(_EXCERPT_BLOCKS):
+            best = np.linalg.slogdet(total + spreads)[1].argmax()
+            keep[starts[best] : starts[best] + length] = True
+            total, spreads, starts = total + spreads[best], np.delete(spreads, best, 0), np.delete(starts, best)
+        return self.where(keep)
+
+
+@dataclass(frozen=True)
+class Scales:
+    """How a record's channels come from the user's: which are kept, less what level, divided by what spread."""
+
+    kept: Mask
+    level: Array
+    spread: Array
+
+    @classmethod
+    def of(cls, table: Array, constant: Mask) -> "Scales":
+        """Measure the channels one at a time, which keeps the memory small."""
+        known = (column[~np.isnan(column)] for column in table.T)
+        level, spread = np.array([(values.mean(), values.std()) for values in known]).T
+        return cls(~constant, level, spread[~constant])
+
+    def standardise(self, table: Array) -> Array:
+        """Return the kept channels, with mean 0 and deviation 1."""
+        standard = np.compress(self.kept, table, axis=1)
+        standard -= self.level[self.kept]
+        standard /= self.spread
+        return standard
+
+    def restore(self, standard: Array) -> Array:
+        """Return all the channels, in the user's units."""
+        table = np.zeros((*standard.shape[:-1], len(self.kept)))
+        table[..., self.kept] = standard * self.spread
+        return table + self.level
+
+
+def in_units(system: StateSpace, outputs: Scales, inputs: Scales) -> StateSpace:
+    """The model between all the user's channels. A constant channel has zeros."""
+    into = np.eye(len(inputs.kept))[inputs.kept] / inputs.spread[:, None]
+    out = np.eye(len(outputs.kept))[:, outputs.kept] * outputs.spread
+    offsets = inputs.restore(system.input_offset), outputs.restore(system.output_offset)
+    return StateSpace(system.A, system.B @ into, out @ system.C, out @ system.D @ into, *offsets)
+
+
+def as_record(series: Series, outputs: Scales, inputs: Scales) -> tuple[Record, int]:
+    """Return the record of a series, and the number of its input values that had to be interpolated."""
+    x, u = outputs.standardise(series.x), inputs.standardise(series.u)
+    unknown = np.isnan(u).any(axis=1)
+    gap = np.isnan(series.x).all(axis=1) & np.isnan(series.u).all(axis=1)
+    holes, guessed = runs(unknown & ~gap), 0
+    if len(holes) > max(len(x) // _ROWS_PER_BREAK, 2):
+        long = holes[np.diff(holes)[:, 0] > 3]
+        unknown = gap.copy()
+        for start, stop in long:
+            unknown[start:stop] = True
+        guessed, u = int(np.isnan(u[~unknown]).sum()), _interpolated(u)
+    record = Record(u, x, np.array([0, len(x)]), np.arange(len(x)), np.zeros(u.shape[1], dtype=bool))
+    return record.where(~unknown) if unknown.any() else record, guessed
+
+
+def _interpolated(table: Array) -> Array:
+    missing = np.isnan(table)
+    if not missing.any():
+        return table
+    table = table.copy()
+    for column, holes in zip(table.T, missing.T, strict=True):
+        column[holes] = 0.0 if holes.all() else np.interp(np.flatnonzero(holes), np.flatnonzero(~holes), column[~holes])
+    return table

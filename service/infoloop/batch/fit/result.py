@@ -1,0 +1,130 @@
+"""What a fit returns. Everything is in the user's units, and the field names are those of the API."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from infoloop.arrays import Array
+from infoloop.notices import Notice
+from infoloop.systems.responses import Band, Responses
+from infoloop.systems.state_space import ContinuousSystem, StateSpace
+
+Stability = Literal["stable", "integrating", "unstable"]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Fits in percent, `100 (1 - |error| / |x - mean(x)|)`, one for each output; None where an output stood still."""
+
+    rows: int
+    simulation: tuple[float | None, ...] | None
+    """From the inputs alone. None unless the plant is stable: otherwise a free run says nothing of the model."""
+    k_step: tuple[float | None, ...]
+    """`Validation.horizon` steps ahead."""
+    one_step: tuple[float | None, ...]
+    """One step ahead. It is high for any slow signal, so it is no proof of a good model."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Measured and modelled outputs (points, Dx) at a few hundred rows of the data, for plots."""
+
+    kind: Literal["simulation", "k_step"]
+    rows: tuple[int, ...]
+    measured: Array
+    modelled: Array
+    held_out_from: int | None
+    """From this row on, the curve is that of the model which was fitted without these rows."""
+
+
+@dataclass(frozen=True)
+class Residuals:
+    """Tests of the one-step errors. A small p-value says that the model leaves something unexplained."""
+
+    autocorrelation: Array
+    """(lags, Dx), from lag 1."""
+    input_correlation: Array
+    """(lags, Dx, Du): with the input 1, 2, ... rows earlier."""
+    bound: float
+    """Of the correlations of white errors, 99% lie within +-bound."""
+    whiteness_p_value: Array
+    """(Dx,), by Ljung and Box's test."""
+    input_p_value: Array
+    """(Dx, Du)."""
+
+
+@dataclass(frozen=True)
+class Validation:
+    """The evidence for a model."""
+
+    held_out: Scores | None
+    """On the last quarter of the rows, for the same procedure run on the rest. None if the record is too short."""
+    training: Scores
+    """Of the delivered model, on the rows that it was fitted to."""
+    horizon: int
+    comparison: Comparison
+    residuals: Residuals
+
+
+@dataclass(frozen=True)
+class Continuous:
+    """The continuous-time model under a zero-order hold. Each input first waits for its `delay`, in seconds."""
+
+    system: ContinuousSystem
+    delay: Array
+    poles: Array
+    """Rows of [real, imaginary], in radians a second."""
+
+
+@dataclass(frozen=True)
+class Constant:
+    """An estimate and its 95% interval. No constant is negative, so each is cut off at 0."""
+
+    value: float
+    lower: float
+    upper: float
+
+
+@dataclass(frozen=True)
+class Motor:
+    """`L di/dt = v - R i - K w`, `J dw/dt = K i - D w`: in SI units if the data is in volts, amperes and rad/s."""
+
+    resistance: Constant
+    inductance: Constant
+    motor_constant: Constant
+    inertia: Constant
+    damping: Constant
+    polarity: int
+    """1 if a positive current speeds the motor up as the sensor counts it, otherwise -1."""
+
+
+@dataclass(frozen=True)
+class FitResult:
+    """A model, the evidence for it, and what it says of the plant."""
+
+    state_space: StateSpace
+    """With a state for each sample of dead time."""
+    output_names: tuple[str, ...]
+    input_names: tuple[str, ...]
+    sample_time: float | None
+    order: int
+    """The number of states, without those of the dead time."""
+    delay: tuple[int, ...]
+    """Each input's dead time in samples, beyond the one sample that any held input takes to show."""
+    feedthrough: bool
+    stability: Stability
+    method: Literal["prediction_error", "averaged", "subspace"]
+    initial_states: Array
+    """(experiments, states): `state_space.simulate(u, initial_states[k])` follows experiment k to its first gap."""
+    poles: Array
+    """Rows of [real, imaginary] in the z plane, without those of the dead time."""
+    zeros: Array
+    gain: Band | None
+    """The static gain (Dx, Du); None unless the plant is stable."""
+    markov: Array
+    """The impulse response `D, CB, CAB, ...`, as (count, Dx, Du)."""
+    responses: Responses
+    validation: Validation
+    continuous: Continuous | None
+    """None without a sample time, or where a pole lies at 0."""
+    motor: Motor | None
+    warnings: tuple[Notice, ...]
