@@ -1,7 +1,7 @@
 """Motors (orders unknown, output limits) step over WebSockets at 10 Hz each, from one process on the same machine.
 
-Latency runs from sending a step to having its reply. With `ISA`, jobs on 18 x 50,000 samples follow each other all along.
-The last rows, where each motor steps without pause, give the most that one server process can do.
+Latency runs from sending a step to having its reply. ISA jobs on 18 x 50,000 samples follow each other all along.
+The rows in which each motor steps without pause, with no job, give the most that one server process can do.
 """
 
 import asyncio

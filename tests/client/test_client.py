@@ -12,7 +12,7 @@ def test_a_session_from_start_to_deletion(server, transport):
     with Client(server.url, transport=transport) as client:
         session = motor_session(client, name="bench", sample_time=np.float32(0.5))
         x, u = drive(session, dc_motor(0), 100)
-        with pytest.raises(Refused, match="2"):
+        with pytest.raises(Refused, match="current, speed"):
             session.step([1.0])
         assert session.step((None, np.float32(1)), applied=3, time=9).t == 101
         log = session.log()

@@ -54,6 +54,8 @@ def refusal(error: Exception) -> tuple[int, Refusal]:
             logger.error("the database failed", extra={"cause": explain(error)})
             message = f"the database failed ({explain(error)}); send the same request again once it is back"
             return 503, {"code": "storage_unavailable", "message": message}
+        case HTTPException(status_code=413):
+            return 413, {"code": "too_large", "message": "the body is over this route's size limit"}
         case HTTPException():
             return error.status_code, {"code": HTTPStatus(error.status_code).name.lower(), "message": error.detail}
         case ClientDisconnect():

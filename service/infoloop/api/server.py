@@ -58,6 +58,7 @@ def run_server(settings: Settings, host: str, port: int, tls_cert: Path | None, 
         sys.setswitchinterval(_SWITCH_SECONDS)
         # A full collection would otherwise walk every imported object, for a tenth of a second.
         gc.freeze()
+        gc.enable()
         _Server(config).run()
 
 

@@ -1,5 +1,6 @@
 """`infoloop serve`."""
 
+import gc
 import ipaddress
 import os
 import secrets
@@ -74,6 +75,8 @@ def serve(
         raise click.UsageError("the view token must differ from the control token")
     configure_logs(log_level, log_format)
 
+    # Collecting garbage would take a fifth of the start-up, which makes none. `run_server` turns it on again.
+    gc.disable()
     from infoloop.api.server import run_server
 
     settings = Settings(allowed_hosts=(host, *allowed_hosts), token=token, view_token=view_token, **options)

@@ -1,7 +1,7 @@
 """The arrays kept beside a session's journal: the log that it started from, and its latest snapshot."""
 
 import io
-import secrets
+import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -27,8 +27,8 @@ def load_prior(database: Database, id: str) -> Arrays | None:
 def save_snapshot(database: Database, id: str, t: int, arrays: Arrays) -> None:
     """Store the state before step `t`. Older snapshots go only once this one is whole."""
     prefix = sessions.blob_key(id, "snapshot/")
-    # The random end keeps apart two servers that save the same step.
-    key = f"{prefix}{t:016d}/{secrets.token_hex(4)}"
+    # Of two snapshots of one step, the later wins: the earlier may be from another version.
+    key = f"{prefix}{t:016d}/{time.time_ns()}"
     _save(database, key, arrays)
     blobs.delete(database, prefix, before=key)
     if sessions.find(database, id) is None:
