@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from numbers import Integral
 from typing import Any, Literal, get_args
 
 import numpy as np
 
 from infoloop.arrays import Array
-from infoloop.batch.isa.diagnosis import data_notices, group_notices
+from infoloop.batch.isa.diagnosis import NOT_CONVERGED, data_notices, group_notices
 from infoloop.batch.isa.grouping import Groups, consecutive, same_group
 from infoloop.batch.isa.ica import ica
 from infoloop.batch.isa.innovations import MAX_ORDER, Innovations, Separation, fit_innovations
@@ -33,7 +34,7 @@ class _Solution:
     structure: Structure
     groups: Groups
     families: tuple[str, ...] = ()
-    notices: tuple[Notice, ...] = ()
+    converged: bool = True
 
 
 def isa(
@@ -59,20 +60,17 @@ def isa(
     series = as_series(x, u, output_names=output_names, input_names=input_names)
     _check_options(dims, ar_order, input_order, method, has_inputs=series.u.shape[1] > 0)
     report, rng = progress or (lambda _: None), np.random.default_rng(seed)
-    innovations, glitches = without_glitches(
-        series.x, lambda outputs: fit_innovations(outputs, series.u, ar_order, input_order), rng
-    )
-    if dims is not None and sum(dims) != innovations.rank:
-        raise DataError(
-            "bad_value" if innovations.rank == series.x.shape[1] else "rank_deficient",
-            f"dims add up to {sum(dims)}, and the {series.x.shape[1]} outputs hold {innovations.rank} sources: "
-            "give a size for every subspace, sensor noise included, or leave dims out",
-        )
+    fit = partial(fit_innovations, ar_order=ar_order, input_order=input_order)
+    innovations, glitches = without_glitches(series.x, series.u, fit, rng)
+    if dims is not None and sum(dims) > innovations.rank:
+        raise _dims_error(dims, innovations)
     report(0.2)
-    solution = _by_ica(innovations, dims, method, rng)
+    solution = _by_ica(innovations.separation(np.eye(innovations.rank)), innovations.white, dims, method, rng)
     report(0.4)
     if method == "likelihood":
         solution = _by_likelihood(innovations, solution, dims, rng, lambda done: report(0.4 + 0.55 * done))
+    if dims is not None and solution.structure.gaussian.sum() < innovations.rank - sum(dims):
+        raise _dims_error(dims, innovations)
     notices = tuple(data_notices(series, innovations, glitches))
     result = _result(innovations, solution, method, notices, keep_order=dims is not None)
     report(1.0)
@@ -93,14 +91,23 @@ def _check_options(
         raise DataError("bad_value", f"dims is {dims}: list the size of each subspace, as in [3, 3, 2]")
 
 
+def _dims_error(dims: Sequence[int], innovations: Innovations) -> DataError:
+    return DataError(
+        "bad_value" if innovations.rank == len(innovations.live) else "rank_deficient",
+        f"dims add up to {sum(dims)}, and the {len(innovations.live)} outputs hold {innovations.rank} sources: give a "
+        "size for every subspace but Gaussian noise, or leave dims out",
+    )
+
+
 def _by_ica(
-    innovations: Innovations, dims: Sequence[int] | None, method: Method, rng: np.random.Generator
+    base: Separation, z: Singles, dims: Sequence[int] | None, method: Method, rng: np.random.Generator
 ) -> _Solution:
-    rotation = ica(innovations.white, rng)
-    y = rotation.astype(np.float32) @ innovations.white
+    """Separate and group the white sources z of the `base` separation."""
+    demixing = ica(z, rng)
+    y = demixing.astype(np.float32) @ z
     structure = Structure(y, dims, rng)
     groups = jfd_groups(y, [len(group) for group in structure.groups]) if method == "jfd" else structure.groups
-    return _Solution(innovations.separation(rotation), structure, groups)
+    return _Solution(base.transformed(demixing).whitened(groups), structure, groups)
 
 
 def _by_likelihood(
@@ -110,26 +117,28 @@ def _by_likelihood(
     rng: np.random.Generator,
     progress: Callable[[float], None],
 ) -> _Solution:
-    """Refine, and refine once more if the sharper sources group differently. A step that does harm is undone."""
-    solution, groups = start, start.groups
-    for _ in range(2):
+    """Refine, and refine once more if the sharper sources group differently. A round that does harm is undone."""
+
+    def refined(solution: _Solution, groups: Groups, progress: Callable[[float], None] = lambda _: None) -> _Solution:
         order = np.concatenate(groups)
-        arranged = solution.separation.transformed(np.eye(len(order))[order])
-        gaussian = solution.structure.gaussian[order]
-        refined = refine(innovations, arranged, consecutive(groups), gaussian, rng, progress)
-        separation = refined.separation.transformed(np.eye(len(order))[order].T)
+        permutation = np.eye(len(order))[order]
+        arranged = solution.separation.whitened(groups).transformed(permutation)
+        outcome = refine(innovations, arranged, consecutive(groups), solution.structure.gaussian[order], rng, progress)
+        separation = outcome.separation.transformed(permutation.T)
         structure = Structure(_sources(innovations, separation), dims, rng)
         if _is_worse(structure, solution.structure, groups):
-            break
-        notices = () if refined.converged else (_NOT_CONVERGED,)
-        solution = _Solution(separation, structure, groups, refined.families, notices)
-        if sorted(structure.groups) == sorted(groups):
-            break
-        groups, progress = structure.groups, lambda _: None
+            return solution
+        return _Solution(separation, structure, groups, outcome.families, outcome.converged)
+
+    solution = refined(start, start.groups, progress)
+    if innovations.lags.ar_order and solution.structure.spiky.any():
+        # The error of least squares echoes each spike in every source, which has misled ICA.
+        base = solution.separation.whitened([list(range(innovations.rank))])
+        solution = _by_ica(base, _sources(innovations, base), dims, "likelihood", rng)
+        return refined(solution, solution.groups)
+    if sorted(solution.structure.groups) != sorted(solution.groups):
+        return refined(solution, solution.structure.groups)
     return solution
-
-
-_NOT_CONVERGED = Notice("not_converged", "the refinement was still moving when it stopped: more rows would steady it")
 
 
 def _is_worse(after: Structure, before: Structure, groups: Groups) -> bool:
@@ -184,7 +193,7 @@ def _result(
         source_sample=_sources(innovations, separation, -(-len(innovations.rows) // _PLOTTED_SAMPLES)).T.astype(float),
         warnings=(
             *notices,
-            *solution.notices,
+            *([] if solution.converged else [NOT_CONVERGED]),
             *group_notices(groups, structure.gaussian[order], dependence, stability),
         ),
     )

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 
 from infoloop.arrays import Array, Indices
-from infoloop.batch.isa.marginals import BLUR, CENTRES, Singles, binned, legendre_of_ranks, look_up
+from infoloop.batch.isa.marginals import BLUR, CENTRES, Singles, binned, bulk, legendre_of_ranks, look_up
 from infoloop.batch.regression import chunks
 
 SEGMENTS = 8
@@ -39,7 +39,8 @@ class Correlations:
 
     def __init__(self, y: Singles) -> None:
         self.samples = y.shape[1]
-        self._bins, shares = binned(y * (0.8 / np.abs(y[:, :: self.samples // 4096 + 1]).mean(1).clip(0.02))[:, None])
+        middle, width = bulk(y)
+        self._bins, shares = binned((y - middle) * (0.8 / width.clip(0.02)))
         self._tables = _rank_polynomials(shares, len(_WEIGHTS))
         weighted = self._tables * np.sqrt(_WEIGHTS)[:, None]
         self._parts = np.zeros((SEGMENTS, *(len(y) * len(_WEIGHTS),) * 2), np.float32)

@@ -11,6 +11,8 @@ from infoloop.batch.isa.innovations import Innovations
 from infoloop.batch.series import Series
 from infoloop.notices import Notice
 
+NOT_CONVERGED = Notice("not_converged", "the refinement was still moving when it stopped: more rows would steady it")
+
 _STABLE = 0.5
 
 
@@ -21,7 +23,8 @@ def data_notices(series: Series, innovations: Innovations, glitches: Indices) ->
     if (predicted := ~innovations.live & ~series.constant_outputs).any():
         yield Notice(
             "rank_deficient",
-            f"the past predicts {_listed(outputs[predicted])} exactly, so there are only {innovations.rank} sources",
+            f"the past predicts {_listed(outputs[predicted])} exactly, so there are only {innovations.rank} sources: "
+            "for a mixture of waveforms, without dynamics, give ar_order 0",
         )
     if innovations.rank < innovations.live.sum():
         yield Notice(
@@ -59,7 +62,8 @@ def group_notices(
         yield Notice(
             "gaussian_sources",
             f"sources {_listed(np.flatnonzero(gaussian))} cannot be told from Gaussian noise, so only their joint "
-            "subspace has meaning, not its axes; more rows may reveal some structure",
+            "subspace has meaning, not its axes; more rows may reveal some structure, as may ar_order 0 for a mixture "
+            "of smooth signals",
         )
     if len(groups) == 1 and not gaussian.any() and len(gaussian) > 1:
         yield Notice("single_subspace", "all the sources depend on one another, so nothing was separated")
@@ -77,11 +81,11 @@ def group_notices(
 
 
 def _correlated(innovations: Innovations) -> bool:
-    """A portmanteau test on the innovations' signs, which heavy tails and bursts of variance do not upset."""
-    signs = np.sign(innovations.white[:, :16384])
-    signs -= signs.mean(1, keepdims=True)
-    size, samples = signs.shape
-    squares = [((signs[:, lag:] @ signs[:, :-lag].T / samples) ** 2).sum() for lag in range(1, 7)]
+    """A portmanteau test on the innovations, clipped so that a few spikes cannot decide it."""
+    values = innovations.white[:, :16384].clip(-2, 2)
+    values -= values.mean(1, keepdims=True)
+    size, samples = values.shape
+    squares = [((values[:, lag:] @ values[:, :-lag].T / samples) ** 2).sum() for lag in range(1, 7)]
     chance = len(squares) * size**2 / samples
     return sum(squares) > 2 * chance + 40 / samples + 0.003 * size
 

@@ -7,9 +7,9 @@ falls, and at its minimum the components lie within the independent subspaces (C
 
 import numpy as np
 
-from infoloop.arrays import Array
+from infoloop.arrays import Array, Mask
 from infoloop.batch.isa.dependence import Correlations
-from infoloop.batch.isa.marginals import BLUR, CENTRES, WIDTHS, Singles, binned, look_up, shuffled_runs
+from infoloop.batch.isa.marginals import BLUR, CENTRES, WIDTHS, Singles, binned, bulk, look_up, shuffled_runs, spiky
 
 _ANGLE = np.arctan(CENTRES / 2)
 _WAVES = [(frequency, phase) for frequency in (2, 4, 6, 8, 10) for phase in (0, np.pi / 2)]
@@ -21,7 +21,7 @@ _TURNS = np.array([[[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]] for a in np
 
 
 def ica(z: Singles, rng: np.random.Generator) -> Array:
-    """The rotation (d, d) that makes white data z (d, T) most nearly independent.
+    """The demixing (d, d), with rows of unit length, that makes white data z (d, T) most nearly independent.
 
     On a few of the samples, a coarse score finds a basin and a fine one its floor. All the samples then polish it.
     """
@@ -34,7 +34,10 @@ def ica(z: Singles, rng: np.random.Generator) -> Array:
         if escaped is None:
             break
         rotation = _descend(few, escaped, _FINE, iterations=10)
-    return _descend(z, rotation, _FINE, iterations=2) if z.shape != few.shape else rotation
+    if z.shape != few.shape:
+        rotation = _descend(z, rotation, _FINE, iterations=2)
+    narrow = spiky(rotation.astype(np.float32) @ few)
+    return _sharpen(z, rotation, narrow) if narrow.any() else rotation
 
 
 def _descend(z: Singles, rotation: Array, n_functions: int, iterations: int) -> Array:
@@ -78,6 +81,26 @@ def _escape(z: Singles, rotation: Array) -> Array | None:
             turn = _TURNS[entropy.argmin()]
             y[pair], turned[pair], moved = turn @ y[pair], turn @ turned[pair], True
     return turned if moved else None
+
+
+def _sharpen(z: Singles, demixing: Array, narrow: Mask) -> Array:
+    """Clear the other components out of the `narrow`, spiky ones by least absolute deviations, giving up orthogonality.
+
+    The bulk of such a component is narrower than the trace of the others that a rotation must leave in it, and that
+    trace would pass for dependence.
+    """
+    z, demixing = z[:, :: z.shape[1] // 65536 + 1], demixing.copy()
+    for _ in range(30):
+        y = demixing.astype(np.float32) @ z
+        middle, width = bulk(y)
+        y -= middle
+        weights = 1 / (np.abs(y[narrow]) + 0.05 * width[narrow] + 1e-6)
+        traces = (weights * y[narrow]) @ y.T / (weights @ (y**2).T) * (1 - np.eye(len(y))[narrow])
+        demixing[narrow] -= 0.7 * traces @ demixing
+        demixing /= np.linalg.norm(demixing, axis=1, keepdims=True)
+        if np.abs(traces / width[narrow]).max() < 2e-3:
+            break
+    return demixing
 
 
 def _fit_scores(shares: Array, samples: int, n_functions: int) -> tuple[Array, Array]:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from infoloop.arrays import Array, Indices
+from infoloop.batch.isa.grouping import Groups
 from infoloop.batch.isa.marginals import Singles
 from infoloop.batch.regression import Arx, Factor, Lags, choose_orders, chunks
 from infoloop.batch.series import too_few_rows
@@ -17,8 +18,9 @@ MAX_REGRESSORS = 4096
 MIN_ROWS = 100
 
 _FIRST_SEARCH = 160  # regressors in the first search for the orders
-_DEPENDENT = 1e-5  # a direction this much weaker than its channels is rounding: files often keep six digits
-_PREDICTED = 1e-10  # so is an innovation this much weaker than its own channel
+# Relative to its channels, a direction below the first is always rounding, and one above the second never.
+_DEPENDENT = 1e-5, 2e-2
+_PREDICTED = 1e-10  # an innovation this much weaker than its own channel is rounding too
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,14 @@ class Separation:
     def transformed(self, matrix: Array) -> "Separation":
         return Separation(matrix @ self.demixing, matrix @ self.correction)
 
-    @property
-    def covariance(self) -> Array:
-        return self.demixing @ self.demixing.T + self.correction @ self.correction.T
+    def whitened(self, groups: Groups) -> "Separation":
+        """The nearest separation in which each group has unit covariance."""
+        covariance = self.demixing @ self.demixing.T + self.correction @ self.correction.T
+        whitener = np.zeros_like(covariance)
+        for group in groups:
+            variances, axes = np.linalg.eigh(covariance[np.ix_(group, group)])
+            whitener[np.ix_(group, group)] = axes / np.sqrt(variances) @ axes.T
+        return self.transformed(whitener)
 
 
 class Innovations:
@@ -64,10 +71,12 @@ class Innovations:
         self.weights = np.divide(1, spread, out=np.zeros_like(spread), where=self.live)
         _, strengths, axes = np.linalg.svd(triangle[size:, size:] * self.weights)
         axes *= np.sign(np.take_along_axis(axes, np.abs(axes).argmax(1)[:, None], axis=1))
-        self.rank = int((strengths > _DEPENDENT).sum())
-        self.dependent = self.live & (np.linalg.norm(axes[self.rank :], axis=0) > 0.01)
-        self.whitener = axes[: self.rank] / strengths[: self.rank, None] * self.weights
-        self.colourer = axes[: self.rank].T * strengths[: self.rank] * (spread * self.live)[:, None]
+        rounding = np.linalg.norm(axes * self.weights * _resolution(lags.x), axis=1) / np.sqrt(12)
+        kept = strengths > np.clip(1.5 * rounding, *_DEPENDENT)
+        self.rank = int(kept.sum())
+        self.dependent = self.live & (np.linalg.norm(axes[~kept], axis=0) > 0.01)
+        self.whitener = axes[kept] / strengths[kept, None] * self.weights
+        self.colourer = axes[kept].T * strengths[kept] * (spread * self.live)[:, None]
 
     @cached_property
     def white(self) -> Singles:
@@ -106,6 +115,12 @@ class Innovations:
         shift = np.zeros((self.rank, self.lags.width))
         shift[:, self._columns] = solve_triangular(self._regressor_root, separation.correction.T).T
         return shift
+
+
+def _resolution(x: Array) -> Array:
+    """The smallest difference between two values of each channel: its last digit, or the step of its converter."""
+    steps = np.diff(np.sort(x[:: len(x) // 2048 + 1], axis=0), axis=0)
+    return np.nan_to_num(np.min(steps, axis=0, where=steps > 0, initial=np.inf), posinf=0)
 
 
 def fit_innovations(x: Array, u: Array, ar_order: int | None, input_order: int | None) -> Innovations:

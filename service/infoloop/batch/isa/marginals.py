@@ -6,7 +6,7 @@ A component of unit variance is binned evenly in `y / sqrt(y^2 + 4)`, which keep
 import numpy as np
 from numpy.typing import NDArray
 
-from infoloop.arrays import Array, Indices, kernel
+from infoloop.arrays import Array, Indices, Mask, kernel
 
 Singles = NDArray[np.float32]
 Bins = NDArray[np.uint8]
@@ -31,6 +31,17 @@ def shuffled_runs(count: int, rng: np.random.Generator) -> Indices:
     length = int(np.clip(count // 256, 1, 64))
     order = (length * rng.permutation(-(-count // length))[:, None] + np.arange(length)).ravel()
     return order[order < count]
+
+
+def bulk(y: Singles) -> tuple[Singles, Singles]:
+    """The median (d, 1) of each component of y (d, T), and its mean distance from there: 0.8 for a Gaussian."""
+    middle = np.median(y[:, :: y.shape[1] // 256 + 1], axis=1, keepdims=True)
+    return middle, np.abs(y - middle).mean(1, keepdims=True)
+
+
+def spiky(y: Singles) -> Mask:
+    """Which components of y (d, T), of unit variance, owe nearly all of it to rare spikes."""
+    return bulk(y)[1][:, 0] < 0.4
 
 
 def binned(y: Singles) -> tuple[Bins, Array]:

@@ -5,82 +5,117 @@ from collections.abc import Callable
 import numpy as np
 
 from infoloop.arrays import Array, Indices, Mask
+from infoloop.batch.isa.grouping import Groups
 from infoloop.batch.isa.ica import ica
 from infoloop.batch.isa.innovations import Innovations, residuals
-from infoloop.batch.isa.marginals import Singles
+from infoloop.batch.isa.marginals import Singles, bulk, non_gaussianity, spiky
 from infoloop.batch.isa.structure import Structure
+from infoloop.batch.regression import chunks
 from infoloop.notices import DataError
 
 _ROUNDS = 3
 _FAR = 2.5  # times the distance that nine rows in ten stay within
+_WILD = 25.0  # likewise
+_FEW = 5  # fewer rows than this do not make a source
 _HARMLESS = 0.02  # the share of one direction's variance that far rows may hold unexamined
-_SPREAD = 0.25  # a glitch reaches at least this far into a second subspace
+_SPREAD = 0.25  # a glitch reaches at least this far out of its main subspace
 
 
 def without_glitches(
-    x: Array, fit: Callable[[Array], Innovations], rng: np.random.Generator
+    x: Array, u: Array, fit: Callable[[Array, Array], Innovations], rng: np.random.Generator
 ) -> tuple[Innovations, Indices]:
-    """The innovations `fit(x)` once glitches are taken for missing values, and the rows of those glitches.
+    """The innovations `fit(x, u)` once glitches are taken for missing values, and the rows of those glitches.
 
-    Rows far outside the rest are set aside, and the rest is separated. Independent sources are not extreme together, so
-    a far row that lies in one subspace is signal, and is put back; one that spreads over several is a glitch.
+    Rows far outside the rest are set aside, and the rest is separated. A far row looks like signal if it lies in one
+    subspace, since independent sources are not extreme together, or if it builds up gradually. When most do, they are
+    put back, but for any that outdo them all.
     """
-    everything = trimmed = fit(x)
-    none = suspects = np.empty(0, np.int64)
+    wild_inputs = _wild(u)
+    u = _blanked(u, wild_inputs)
+    everything = trimmed = fit(x, u)
+    suspects = np.empty(0, np.int64)
     for _ in range(_ROUNDS):
-        far = trimmed.rows[_far(trimmed.white)]
-        if not len(far):
+        far = np.union1d(suspects, trimmed.rows[_far(trimmed.white)])
+        if len(far) == len(suspects):
             break
         try:
-            candidate = fit(_blanked(x, np.union1d(suspects, far)))
+            candidate = fit(_blanked(x, far), u)
         except DataError:  # the far rows are all that there is
             break
         if candidate.rank < everything.rank:
             break
-        trimmed, suspects = candidate, np.union1d(suspects, far)
-    if not len(suspects):
-        return everything, none
-    glitches = suspects[_spreads(trimmed, x, suspects, rng)]
-    if not len(glitches):
-        return everything, none
-    return (trimmed if len(glitches) == len(suspects) else fit(_blanked(x, glitches))), glitches
+        trimmed, suspects = candidate, far
+    glitches = suspects[_are_glitches(trimmed, x, suspects, rng)] if len(suspects) else suspects
+    if len(glitches) < len(suspects):
+        trimmed = fit(_blanked(x, glitches), u) if len(glitches) else everything
+    return trimmed, np.union1d(glitches, wild_inputs)
+
+
+def _wild(u: Array) -> Indices:
+    """The rows where an input that is usually on the move lies a hundred times beyond its usual range."""
+    some = u[:: len(u) // 1024 + 1]
+    some = some[~np.isnan(some).any(1)]
+    if not some.size:
+        return np.empty(0, np.int64)
+    low, lower_quartile, upper_quartile, high = np.quantile(some, [0.02, 0.25, 0.75, 0.98], axis=0)
+    margin = np.where(upper_quartile > lower_quartile, 100 * (high - low), np.inf)
+    return np.unique(np.flatnonzero((u < low - margin) | (u > high + margin)) // u.shape[1])
 
 
 def _far(z: Singles) -> Indices:
     """The columns of z (d, T) that lie far out, in the metric of its nearest nine tenths, which they cannot mask."""
     size, samples = z.shape
-    some = z[:, :: samples // max(2048, 64 * size) + 1].astype(float)
-    whitened = some
+    whitened = some = z[:, :: samples // max(2048, 64 * size) + 1].astype(float)
     for _ in range(3):
-        squares = (whitened**2).sum(0)
-        inner = some[:, squares <= np.quantile(squares, 0.9)]
+        inner = some[:, np.argsort(_squares(whitened))[: int(0.9 * some.shape[1])]]
         centre = inner.mean(1, keepdims=True)
         whitener = np.linalg.inv(np.linalg.cholesky(np.cov(inner) + 1e-10 * np.eye(size)))
         whitened = whitener @ (some - centre)
-    bulk = np.quantile((whitened**2).sum(0), 0.9)
-    moved = whitener.astype(np.float32) @ z
-    moved -= (whitener @ centre).astype(np.float32)
-    squares = np.einsum("it,it->t", moved, moved)
-    far = np.flatnonzero(squares > _FAR**2 * bulk)
+    whitener, centre = whitener.astype(np.float32), centre.astype(np.float32)
+    squares = np.concatenate([_squares(whitener @ (z[:, part] - centre)) for part in chunks(samples, 4096)])
+    far = np.flatnonzero(squares > _FAR**2 * np.quantile(_squares(whitened), 0.9))
     return far if squares[far].sum() > _HARMLESS * samples else far[:0]
 
 
-def _spreads(trimmed: Innovations, x: Array, rows: Indices, rng: np.random.Generator) -> Mask:
-    """Whether each of these rows of the whole series x reaches far into two of the subspaces that the rest shows."""
-    rotation = ica(trimmed.white, rng)
-    groups = Structure(rotation.astype(np.float32) @ trimmed.white, None, rng).groups
-    lags, model = trimmed.lags, trimmed.model(trimmed.separation(rotation))
-    y = residuals(model, x, lags.u, rows) @ (rotation @ trimmed.whitener).T
-    largest = np.max([(y[:, group] ** 2).sum(1) for group in groups], axis=0)
-    rest = (y**2).sum(1) - largest
-    usual = np.quantile((trimmed.white[:, :: len(trimmed.rows) // 8192 + 1] ** 2).sum(0), 0.9)
-    spreads = ~(rest < np.maximum(_SPREAD**2 * largest, 2.5 * usual))
-    if spreads.mean() > 0.3:
-        return spreads
-    return spreads & (rest > max(_HARMLESS * len(trimmed.rows), 25 * usual))  # among many heavy tails, a few coincide
+def _are_glitches(trimmed: Innovations, x: Array, rows: Indices, rng: np.random.Generator) -> Mask:
+    """Judge these rows of the whole series x by the innovations of the rest."""
+    demixing = ica(trimmed.white, rng)
+    groups = _evident_groups(demixing.astype(np.float32) @ trimmed.white, rng)
+    model = trimmed.model(trimmed.separation(demixing))
+
+    def sources(rows: Indices) -> Array:
+        return demixing @ trimmed.whitener @ np.nan_to_num(residuals(model, x, trimmed.lags.u, rows)).T
+
+    usual = np.quantile(_squares(trimmed.white), 0.9)
+    far = sources(rows)
+    squares, largest = _squares(far), np.max([_squares(far[group]) for group in groups], axis=0)
+    if len(rows) < _FEW and squares.min() > _WILD**2 * usual:
+        return np.ones(len(rows), bool)
+    confined = squares - largest < np.maximum(_SPREAD**2 * largest, 2 * usual)
+    starts = np.diff(rows, prepend=-2) > 1
+    gradual = (_squares(sources(rows[starts] - 1)) > 1.5 * usual)[starts.cumsum() - 1]
+    signal = confined | gradual
+    if (~signal & (squares > _FAR**2 * usual)).sum() > 0.3 * (squares > _FAR**2 * usual).sum():
+        return np.ones(len(rows), bool)
+    return ~signal & (squares > squares[signal].max(initial=0))
 
 
-def _blanked(x: Array, rows: Indices) -> Array:
-    x = x.copy()
-    x[rows] = np.nan
-    return x
+def _evident_groups(y: Singles, rng: np.random.Generator) -> Groups:
+    """The groups in y (d, T), with those joined that show nothing but spikes or Gaussian noise between spikes."""
+    centred = y - bulk(y)[0]
+    deviation = np.median(np.abs(centred), axis=1, keepdims=True).clip(1e-3) / np.float32(0.6745)
+    vague = spiky(y) | (non_gaussianity(centred / deviation) < 40 + 0.02 * y.shape[1])
+    groups = Structure(y, None, rng).groups
+    joined = [member for group in groups if vague[group].all() for member in group]
+    return [*(group for group in groups if not vague[group].all()), joined]
+
+
+def _squares(z: Array | Singles) -> Array:
+    return np.einsum("it,it->t", z, z)
+
+
+def _blanked(series: Array, rows: Indices) -> Array:
+    if len(rows):
+        series = series.copy()
+        series[rows] = np.nan
+    return series

@@ -15,7 +15,7 @@ from infoloop.batch.isa.innovations import Innovations, Separation
 from infoloop.batch.isa.marginals import shuffled_runs
 from infoloop.batch.isa.scores import BlockScore
 
-_MAX_ITERATIONS = 20
+_MAX_ITERATIONS = 15
 _SMALL_STEP = 1e-4  # sources with no noise never reach a statistical floor
 _SMALL_GAIN = 0.3  # a step's square, in units of its own sampling variance
 _LONGEST_STEP = 0.3
@@ -46,7 +46,6 @@ def refine(
     between = ~same_group(groups)
     y, psi = np.empty((2, size, samples))
     separation, damping, last = start, np.ones((size, 1)), None
-    converged = False
     for iteration in range(_MAX_ITERATIONS):
         innovations.sources(separation, rows, y)
         information = np.eye(size)
@@ -67,13 +66,14 @@ def refine(
         step = damping * step
         step *= min(1, _LONGEST_STEP / np.linalg.norm(step, axis=1).max(initial=1e-300))
         moved = Separation(separation.demixing, separation.correction + step[:, size:])
-        separation = _whiten_groups(moved.transformed(np.eye(size) + step[:, :size]), groups)
+        separation = moved.transformed(np.eye(size) + step[:, :size]).whitened(groups)
         progress(1 - 0.7 ** (iteration + 1))
         left = np.minimum(damping**2 * gains / _SMALL_GAIN, (step / _SMALL_STEP) ** 2)
         if HOOK:
             HOOK(separation, left[:, :size].sum() / max(between.sum(), 1), left[:, size:].mean(), damping, scores)
-        if converged := left[:, :size].sum() <= between.sum() and left[:, size:].mean() <= 1:
+        if left[:, :size].sum() <= between.sum() and left[:, size:].mean() <= 1:
             break
+    converged = iteration + 1 < _MAX_ITERATIONS or np.abs(step).max() < 3 / np.sqrt(samples)
     return Refinement(separation, tuple(score.family if score else "gaussian" for score in scores), bool(converged))
 
 
@@ -99,12 +99,3 @@ def newton_step(
         [axes**2 @ (strength / determinant) @ axes.T**2, (axes**2 @ (1 / strength))[:, None] + 0 * correction]
     )
     return step, samples * step**2 / variance
-
-
-def _whiten_groups(separation: Separation, groups: Groups) -> Separation:
-    covariance = separation.covariance
-    whitener = np.zeros_like(covariance)
-    for group in groups:
-        variances, axes = np.linalg.eigh(covariance[np.ix_(group, group)])
-        whitener[np.ix_(group, group)] = axes / np.sqrt(variances) @ axes.T
-    return separation.transformed(whitener)

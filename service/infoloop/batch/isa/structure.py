@@ -7,7 +7,7 @@ import numpy as np
 from infoloop.arrays import Array, Indices
 from infoloop.batch.isa.dependence import SEGMENTS, Correlations, Dependence
 from infoloop.batch.isa.grouping import Groups, find_groups, fit_groups
-from infoloop.batch.isa.marginals import Singles, non_gaussianity, shuffled_runs
+from infoloop.batch.isa.marginals import Singles, non_gaussianity, shuffled_runs, spiky
 
 _HALVES = 8
 _SAMPLES = 24_000  # these show any dependence above 0.0015, and more would cost time
@@ -17,13 +17,16 @@ class Structure:
     """The dependence among components y (d, T), which of them are Gaussian, and the groups that follow.
 
     Lone Gaussian components form one group, since no rotation tells them apart. With `dims` the groups have those
-    sizes, in that order.
+    sizes, in that order, and a last one holds any components that are left.
     """
 
     def __init__(self, y: Singles, dims: Sequence[int] | None, rng: np.random.Generator) -> None:
         size = len(y)
-        self._dims, self._rng = dims, rng
-        self._correlations = Correlations(y.take(np.sort(shuffled_runs(y.shape[1], rng)[:_SAMPLES]), axis=1))
+        self._dims = dims if dims is None or sum(dims) == size else [*dims, size - sum(dims)]
+        self._rng = rng
+        some = y.take(np.sort(shuffled_runs(y.shape[1], rng)[:_SAMPLES]), axis=1)
+        self._correlations = Correlations(some)
+        self.spiky = spiky(some)
         pairwise = find_groups(self._correlations.dependence())
         self._joint = self._correlations.joint(pairwise)
         self.dependence = self._dependence(slice(None))
