@@ -5,7 +5,6 @@ Variances are arrays of shape (environments, inputs). Nothing here depends on an
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +16,8 @@ MAX_INPUTS = 64
 MAX_ENVIRONMENTS = 256
 _VARIANCE_RANGE = (1e-250, 1e250)
 _ROUNDING = 1e-10
+_CONFOUNDED = 1e-4  # a separation that would take millions of samples to use
+_STARTS, _SWEEPS = 64, 6
 
 
 @dataclass(frozen=True)
@@ -79,15 +80,14 @@ def variability(variances: ArrayLike, relative_error: ArrayLike = 0.0) -> Variab
     )
 
 
-def separation(variances: Array, weights: Array | None = None) -> Array:
+def separation(variances: Array) -> Array:
     """What one noise-free sample tells about the mixing of each pair of inputs, (inputs, inputs).
 
-    With r_e = variance[e, i] / variance[e, j] it is mean(r) mean(1 / r) - 1, averaged over the environments with
-    `weights`. It is zero exactly when the two inputs' variances are proportional.
+    With r_e = variance[e, i] / variance[e, j] it is mean(r) mean(1 / r) - 1, over the environments. It is zero
+    exactly when the two inputs' variances are proportional.
     """
     relative = variances / variances.max(axis=0)
-    share = np.ones(len(variances)) if weights is None else weights
-    ratios = (relative.T * share / share.sum()) @ (1 / relative)
+    ratios = relative.T @ (1 / relative) / len(relative)
     return np.maximum(ratios * ratios.T - 1, 0)
 
 
@@ -104,32 +104,30 @@ def plan_environments(low_variance: ArrayLike, high_variance: ArrayLike) -> Arra
 def next_environment(variances: ArrayLike, low_variance: ArrayLike, high_variance: ArrayLike) -> Array:
     """The variances, (d,), of the best environment to add to those in hand.
 
-    It leaves the fewest pairs confounded, then the highest rank, then the least total variance of the estimated
-    mixing. The search changes one input at a time between its bounds, from two starts.
+    Among the corners of the bounds that raise the rank, it has the least total variance of the estimated mixing: the
+    sum over the pairs of inputs of 1 / separation. That is quadratic in the choice of corner, and is minimised by
+    coordinate descent from many starts.
     """
     low, high = _bounds(low_variance, high_variance)
-    in_hand = _checked(variances, "variances", ndim=2)
-    if in_hand.shape[1] != len(low):
-        raise DataError("wrong_length", f"the bounds cover {len(low)} inputs but the variances {in_hand.shape[1]}")
-    pairs = np.triu_indices(len(low), 1)
+    in_hand, size = _checked(variances, "variances", ndim=2), len(low)
+    if in_hand.shape[1] != size:
+        raise DataError("wrong_length", f"the bounds cover {size} inputs but the variances {in_hand.shape[1]}")
+    # Column i is input i when quiet, and column size + i when loud.
+    errors = 1 / (separation(np.vstack([np.tile(in_hand, 2), np.append(low, high)])) + _CONFOUNDED)
+    errors *= np.tile(1 - np.eye(size), (2, 2))
+    pull = errors[:, size:] - errors[:, :size]
 
-    @cache
-    def cost(loud: tuple[bool, ...]) -> tuple[int, int, float, int]:
-        extended = np.vstack([in_hand, np.where(loud, high, low)])
-        apart = separation(extended)[pairs]
-        error = float(f"{np.sum(1 / apart[apart > _ROUNDING]):.9g}")  # Rounding must not break ties.
-        return int(np.sum(apart <= _ROUNDING)), -variability(extended).rank, error, sum(loud)
-
-    def descend(loud: tuple[bool, ...]) -> tuple[bool, ...]:
-        before = None
-        while loud != before:
-            before = loud
-            for i in range(len(loud)):
-                loud = min(loud, (*loud[:i], not loud[i], *loud[i + 1 :]), key=cost)
-        return loud
-
-    starts = [(False,) * len(low), tuple(i % 2 == 0 for i in range(len(low)))]
-    return np.where(min(map(descend, starts), key=cost), high, low)
+    loud = np.random.default_rng(0).random((_STARTS, size)) < 0.5
+    for i in np.tile(np.arange(size), _SWEEPS):
+        loud[:, i] = np.hstack([~loud, loud]) @ pull[:, i] < -_ROUNDING * errors[i].sum()
+    single = np.eye(size, dtype=bool)
+    loud = np.unique(np.vstack([loud, loud[0] ^ single, single]), axis=0)
+    chosen = np.hstack([~loud, loud])
+    totals = np.sum(chosen @ errors * chosen, axis=1)
+    # Rounding must not break ties: they go to the quieter corner.
+    corners = np.where(loud, high, low)[np.lexsort((loud.sum(axis=1), np.float32(totals)))]
+    reachable = min(variability(in_hand).rank + 1, size)
+    return next((each for each in corners if variability(np.vstack([in_hand, each])).rank >= reachable), corners[0])
 
 
 def _bounds(low_variance: ArrayLike, high_variance: ArrayLike) -> tuple[Array, Array]:

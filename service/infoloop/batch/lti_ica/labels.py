@@ -29,7 +29,8 @@ def by_knowledge(fit: Fit, means: Array, records: Records) -> tuple[Fit, Indices
     errors = 1e-6 * np.abs(np.subtract.outer(np.arange(n_inputs), np.arange(n_inputs)))
     factors = np.ones((n_inputs, n_inputs))
     if (scaled := ~np.isnan(records.variances[:, 0])).any():
-        gaps = np.log(records.variances[scaled, None, :] / variances[scaled, :, None])
+        given = _with_hiss(records.variances)[scaled]
+        gaps = np.log(given[:, None, :] / _with_hiss(variances)[scaled, :, None])
         weights = np.broadcast_to(1 / (fit.relative_error[scaled, :, None] ** 2 + 1e-4), gaps.shape)
         shift = np.average(gaps, axis=0, weights=weights)
         errors += np.sum(weights * (gaps - shift) ** 2, axis=0)
@@ -68,12 +69,16 @@ def with_known_variances(model: Model, records: Records) -> Model:
 
 def cost_of_knowledge(model: Model, means: Array, records: Records) -> float:
     """The nats that noise-free controls lose when the known means and variances replace their estimates."""
-    slack = 1e-4 * model.variances.max(axis=0)  # so that two kinds of silence agree
-    found, given = model.variances + slack, with_known_variances(model, records).variances + slack
+    found, given = _with_hiss(model.variances), _with_hiss(with_known_variances(model, records).variances)
     gaps, weights = np.nan_to_num(records.means - means), records.rows[:, None] / given * ~np.isnan(records.means)
     if weights.any():
         gaps = gaps - np.average(gaps, axis=0, weights=weights)
     return float(np.sum(records.rows @ (found / given - np.log(found / given) - 1)) + np.sum(weights * gaps**2)) / 2
+
+
+def _with_hiss(variances: Array) -> Array:
+    """Raised a little, so that the stated and the estimated variance of a silent input agree."""
+    return np.maximum(variances, 1e-5 * np.nanmax(variances, axis=0))
 
 
 def _centred(means: Array) -> Array:
