@@ -91,6 +91,7 @@ def run(
     from infoloop_sim.arx_ipa import ArxIpaPlant
     from infoloop_sim.compare import design_options
     from infoloop_sim.loop import open_session, play, progress_bar, separate
+    from infoloop_sim.rigs import random_plant_for
 
     plant = _make_plant(name, seed, sources, images)
     if session_id is None:
@@ -102,9 +103,11 @@ def run(
         raise click.UsageError("a session has its own stop, design and limits: leave these out with --session")
     else:
         session = client.attach(session_id)
+        if name == "random":
+            plant = random_plant_for(session.status().spec, seed)
         has, needs = (f"{len(each.inputs)} in and {len(each.outputs)} out" for each in (plant, session))
         if has != needs:
-            raise click.UsageError(f"the channels differ: {name} has {has}, and the session {needs}")
+            raise click.UsageError(f"the channels differ: {name} has {has}, and the session {needs}; random fits any")
     click.echo(f"Watch it at {dashboard or client.url}/sessions/{session.id}")
     with progress_bar(plant.name, session.status().spec["stop"]["max_steps"]) as bar:
         result = play(session, plant, real_time=real_time, on_step=bar.update)
@@ -227,4 +230,4 @@ def _make_plant(name: str, seed: int, sources: str | None = None, images: tuple[
 def _report(title: str, scores: Mapping[str, str]) -> None:
     click.secho(f"\n{title}", bold=True)
     for name, value in scores.items():
-        click.echo(f"  {name:<26}{value}")
+        click.echo(f"  {name:<28}{value}")

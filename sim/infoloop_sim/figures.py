@@ -1,6 +1,7 @@
 """Drawing. Figures are made without pyplot, so they need no display."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -15,20 +16,8 @@ from infoloop_sim.compare import Curve
 from infoloop_sim.loop import Run, Separation, percent
 from infoloop_sim.papers import METHODS, Panel, Point
 
-# Okabe and Ito's colours, which stay apart in colour-blind sight, and two more.
-_COLOURS = [
-    "#0072b2",
-    "#d55e00",
-    "#009e73",
-    "#cc79a7",
-    "#e69f00",
-    "#56b4e9",
-    "#000000",
-    "#999999",
-    "#882255",
-    "#999933",
-]
-_STYLES = dict(zip(METHODS, [{"linestyle": "--", "markerfacecolor": "white"}, {"linestyle": "-"}], strict=True))
+_COLOURS = [f"C{index}" for index in range(10)]
+_STYLES: dict[str, dict[str, Any]] = {"paper": {"linestyle": "--", "markerfacecolor": "white"}, "infoloop": {}}
 _AXES = {"steps": "steps, T", "input_order": "input order, J", "radius": "radius of the poles, λ"}
 _SCATTER_POINTS = 4000
 
@@ -41,7 +30,14 @@ def draw_convergence(axes: Axes, curves: Mapping[str, Curve]) -> None:
     """The median error of each design, with the range of its runs."""
     for (name, curve), colour in zip(curves.items(), _COLOURS, strict=False):
         axes.plot(curve.steps, curve.median, color=colour, label=name)
-        axes.fill_between(curve.steps, curve.errors.min(0), curve.errors.max(0), color=colour, alpha=0.08, linewidth=0)
+        axes.fill_between(
+            curve.steps,
+            curve.errors.min(0),
+            curve.errors.max(0),
+            color=colour,
+            alpha=0.15 if len(curves) <= 3 else 0,
+            linewidth=0,
+        )
     _log_axes(axes, "steps", "impulse-response error")
     medians = np.concatenate([curve.median for curve in curves.values()])
     axes.set_ylim(0.7 * np.nanmin(medians, initial=0.5), 1.5)
@@ -61,10 +57,10 @@ def draw_trace(axes: Axes, run: Run) -> None:
 
 def draw_separation(area: FigureBase, run: Run, separation: Separation) -> None:
     """What was measured, the Hinton diagram, and the recovered subspaces: figure 3 of the paper."""
-    measured, hinton, recovered = area.subfigures(1, 3, width_ratios=[1, 1, 1.5])
+    measured, hinton, recovered = area.subfigures(1, 3, squeeze=False, width_ratios=[1, 1, 1.5]).flat
     measured.suptitle(f"Measured: 3 of {run.x.shape[1]} outputs")
     _scatter(measured, (1, 1, 1), run.x[:, :3], "#777777")
-    hinton.suptitle(f"Demixing times mixing: Amari index {percent(separation.amari_index)}")
+    hinton.suptitle(f"Hinton diagram: Amari index {percent(separation.amari_index)}")
     _hinton(hinton.subplots(), separation)
     recovered.suptitle("Recovered sources")
     sources, columns = separation.job.series("sources"), -(-len(separation.groups) // 2)
@@ -102,10 +98,10 @@ def _log_axes(axes: Axes, across: str, up: str) -> None:
 
 def _scatter(area: FigureBase, place: tuple[int, int, int], points: Array, colour: str) -> None:
     shown = points[-_SCATTER_POINTS:, :3].T
-    axes = area.add_subplot(*place, projection="3d" if len(shown) == 3 else None)
-    axes.plot(*shown, ".", color=colour, markersize=1.5, markeredgewidth=0)
+    axes: Any = area.add_subplot(*place, projection="3d" if len(shown) == 3 else None)
+    axes.plot(*shown, ".", color=colour, markersize=2, markeredgewidth=0, clip_on=False)
     if len(shown) == 3:
-        axes.set_box_aspect((1, 1, 1), zoom=1.3)
+        axes.set_box_aspect((1, 1, 1), zoom=1.1)
     axes.set_axis_off()
 
 

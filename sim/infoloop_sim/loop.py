@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
-from infoloop_client import Client, InfoloopError, Model, Reply, Session
+from infoloop_client import Client, InfoloopError, Job, Model, Reply, Session
 from infoloop_sim.arrays import Array
 from infoloop_sim.arx_ipa import ArxIpaPlant
 from infoloop_sim.plant import Plant
@@ -43,15 +43,20 @@ class Run:
 class Separation:
     """What an ISA job found."""
 
-    job: Any
+    job: Job
     groups: list[list[int]]
     product: Array
     """Its demixing times the true mixing: a block permutation when all is well."""
     amari_index: float
+    parameter_error: float | None
+    """Of the F and B that the job refined along with the sources."""
 
     def scores(self) -> dict[str, str]:
         sizes = ", ".join(str(len(group)) for group in self.groups)
-        return {"subspace sizes": sizes, "Amari index": percent(self.amari_index)}
+        scores = {"subspace sizes": sizes, "Amari index": percent(self.amari_index)}
+        if self.parameter_error is not None:
+            scores["parameter error after ISA"] = percent(self.parameter_error)
+        return scores
 
 
 def open_session(client: Client, plant: Plant, **fields: Any) -> Session:
@@ -95,7 +100,8 @@ def separate(client: Client, session: Session, plant: ArxIpaPlant, **options: An
     job = client.isa(session, **options)
     result = job.result()
     groups, product = [list(group) for group in result.groups], result.demixing @ plant.C
-    return Separation(job, groups, product, amari_index(product, groups, plant.groups))
+    error = parameter_error(plant, result.observed.F, result.observed.B)
+    return Separation(job, groups, product, amari_index(product, groups, plant.groups), error)
 
 
 def progress_bar(label: str, steps: int | None) -> "tqdm[Any]":

@@ -38,7 +38,9 @@ def reproduce(part: str, folder: Path, pool: Executor, *, quick: bool, runs: int
 def _illustrate(point: papers.Point, picture: Path) -> None:
     figure = page(11, 6.6)
     with local_server() as server, Client(server.url) as client:
-        for area, method in zip(figure.subfigures(len(papers.METHODS)), papers.METHODS, strict=True):
+        for area, method in zip(
+            figure.subfigures(len(papers.METHODS), squeeze=False).flat, papers.METHODS, strict=True
+        ):
             area.supylabel(f"{method}, T = {point.steps:,}", fontweight="bold")
             draw_separation(area, *point.identify(client, 0, method))
     figure.savefig(picture)

@@ -1,6 +1,7 @@
 """Plants with physical meaning, and random ones for trials in bulk. Each has the limits that its owner would state."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -170,6 +171,35 @@ def random_plant(seed: int = 0, *, inputs: int = 1, outputs: int = 1, max_delay:
         offset=offset,
         memory=memory,
         seed=seed,
+    )
+
+
+def random_plant_for(spec: Mapping[str, Any], seed: int = 0) -> Plant:
+    """A random plant in the units of a session: it rests inside that session's output limits, and can reach them."""
+    inputs, outputs = (
+        [{key: value for key, value in channel.items() if value is not None} for channel in spec[side]]
+        for side in ("inputs", "outputs")
+    )
+
+    def rest_and_room(channel: Channel) -> tuple[float, float]:
+        if "min" in channel and "max" in channel:
+            return (channel["min"] + channel["max"]) / 2, (channel["max"] - channel["min"]) / 2
+        limit = channel.get("min", channel.get("max", 1.0))
+        room = abs(limit) or 1.0
+        return limit + (room if "min" in channel else -room), room
+
+    plant = random_plant(seed, inputs=len(inputs), outputs=len(outputs), max_delay=min(15, spec["model"]["max_delay"]))
+    offset, room = np.transpose([rest_and_room(channel) for channel in outputs])
+    unit = room / [rest_and_room(channel)[1] for channel in plant.outputs]
+    return replace(
+        plant,
+        inputs=inputs,
+        outputs=outputs,
+        B=plant.B / [(channel["max"] - channel["min"]) / 2 for channel in inputs],
+        C=unit[:, None] * plant.C,
+        sensor_noise=unit * np.asarray(plant.sensor_noise),
+        offset=offset,
+        sample_time=spec["sample_time"],
     )
 
 

@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from infoloop.online.spec import SessionSpec
 from infoloop_sim.arx_ipa import arx_ipa
 from infoloop_sim.plant import arx_impulse_response, gaussian
-from infoloop_sim.rigs import RIGS, dc_motor, dead_time, random_plant, thermal
+from infoloop_sim.rigs import RIGS, dc_motor, dead_time, random_plant, random_plant_for, thermal
 from infoloop_sim.sources import letters
 
 
@@ -67,6 +67,16 @@ def test_random_plants_are_stable_and_safe_at_rest(seed, inputs, outputs):
     assert SessionSpec(**plant.spec()).limited
     assert np.abs(np.linalg.eigvals(plant.F[0])).max() < 1
     assert plant.violations(plant.play(np.zeros((300, inputs)))) == 0
+
+
+def test_a_random_plant_is_made_to_fit_a_session():
+    inputs = [{"name": "heat", "min": 100, "max": 900, "rest": 500}, {"name": "fan", "min": -1e-3, "max": 1e-3}]
+    limits = [{"min": 20, "max": 21}, {"max": -5}, {"min": 0}, {}]
+    spec = SessionSpec(inputs=inputs, outputs=[{"name": f"x{i}", **each} for i, each in enumerate(limits)])
+    plant = random_plant_for(spec.model_dump())
+    assert SessionSpec(**plant.spec(name=None)) == spec
+    assert plant.violations(plant.play(np.tile(plant.rest, (500, 1)))) == 0
+    assert np.abs(plant.impulse_response()[:, 0] * [400, 1e-3]).sum() > 0.5
 
 
 def test_reading_does_not_advance_and_a_seed_repeats():
