@@ -141,6 +141,11 @@ class Job:
         params = {"format": Path(path).suffix.lower().removeprefix(".")}
         Path(path).write_bytes(self._connection.request("GET", f"{self._path}/model", params=params).content)
 
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write the result, with its plots, to one HTML file that needs no server."""
+        self.wait()
+        Path(path).write_bytes(self._connection.request("GET", f"{self._path}/report").content)
+
     def cancel(self) -> None:
         self._see(self._connection.request("POST", f"{self._path}/cancel", repeatable=True).json())
 

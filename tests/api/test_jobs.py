@@ -136,6 +136,7 @@ def test_a_session_in_environments_gives_back_its_inputs(client):
     session = client.session(inputs, ["a", "b"], objective="environments", environment_steps=600)
     state = np.zeros(2)
     while (reply := session.step(MIXING[:2, :2] @ state)).status != "finished":
+        assert reply.t < 3000
         state = 0.6 * state + reply.u
     result, log = client.lti_ica(session).result(), session.log()
     assert result.input_names == ["left", "right"]

@@ -69,6 +69,7 @@ def common_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--decimal", type=click.Choice([".", ","]), help="Where no number in the file shows it."),
         click.option("--seed", type=int, default=0),
         click.option("--save", type=Target("json", "npz"), help="Write the whole result."),
+        click.option("--report", type=Target("html"), help="Write a report with plots."),
         click.option("--json", "as_json", is_flag=True, help="Print the whole result instead of a summary."),
     )
     for option in reversed(options):
@@ -114,7 +115,7 @@ def run(model: "type[Request]", fields: dict[str, Any], summary: Callable[["Outc
     from infoloop.runtime.jobs.requests import InvalidRequest
 
     files = Files(fields.pop("sheet"), fields.pop("decimal"))
-    save, as_json = fields.pop("save"), fields.pop("as_json")
+    save, report, as_json = fields.pop("save"), fields.pop("report"), fields.pop("as_json")
     _protect_data()
     try:
         request = model.checked(fields)
@@ -131,6 +132,11 @@ def run(model: "type[Request]", fields: dict[str, Any], summary: Callable[["Outc
         outcome = analyse(request, records, show)
     if save:
         save.write_bytes(outcome.to_json() if form(save) == "json" else outcome.to_archive())
+    if report:
+        from infoloop.web import job_view, pages
+
+        source = ", ".join(Path(part.upload or "").name for part in request.parts())
+        report.write_bytes(pages.report("job", job_view.view(outcome, lambda: records, source)))
     if as_json:
         click.echo(outcome.to_json())
     else:

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
 from infoloop.arrays import Array
 from infoloop.tables.names import escape
@@ -38,9 +39,14 @@ def write_model(model: Mapping[str, Any], form: ModelFormat) -> bytes:
     from scipy.io import savemat
 
     buffer = io.BytesIO()
-    cells = {key: np.array(value, dtype=object) for key, value in present.items() if isinstance(value, list | tuple)}
+    cells = {key: _cell_array(value) for key, value in present.items() if isinstance(value, list | tuple)}
     savemat(buffer, present | cells, oned_as="column")
     return buffer.getvalue()
+
+
+def _cell_array(names: Sequence[str]) -> NDArray[np.object_]:
+    # Octave reads one byte for each of SciPy's characters, so without blanks to spare it would cut "T (°C)" short.
+    return np.array([name.ljust(len(name.encode())) for name in names], dtype=object)
 
 
 def write_npz(arrays: Mapping[str, Any]) -> bytes:

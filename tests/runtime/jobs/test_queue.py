@@ -105,10 +105,13 @@ def dask(tmp_path):
 
 
 def test_dask_runs_the_same_job_and_can_cancel_it(start_server, dask, client):
+    import distributed
+
     address, dask_worker = dask
     with Client(start_server("--dask", address).url) as remote:
         held, worker = hold_a_job(remote, dask_worker)
-        time.sleep(1)  # Cancelled before it reaches the cluster, the job would leave the worker alone.
+        with distributed.Client(address) as observer:
+            until(observer.call_stack)
         held.cancel()
         until(lambda: not worker.is_running())
         np.testing.assert_array_equal(start(remote).result().demixing, start(client).result().demixing)

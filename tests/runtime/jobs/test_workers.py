@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from infoloop.notices import DataError
-from infoloop.runtime.jobs.workers import Limits, Pool, Worker
+from infoloop.runtime.jobs.workers import Limits, Pool, Worker, WorkerError
 
 LIMITS = Limits(seconds=120, megabytes=4000)
 
@@ -38,11 +38,11 @@ def test_a_worker_stays_warm_at_the_lowest_priority_with_one_thread(worker):
         ("__import__('time').sleep(100)", Limits(0.2, 4000), "time_limit"),
         ("[b'x' * (300 << 20), __import__('time').sleep(100)]", Limits(120, 200), "memory_limit"),
         ("__import__('os')._exit(3)", LIMITS, "worker_died"),
-        ("1 / 0", LIMITS, "internal_error"),
+        ("1 / 0", LIMITS, "ZeroDivisionError"),
     ],
 )
 def test_a_failure_is_named_and_the_next_call_works(worker, code, limits, expected):
-    with pytest.raises(DataError, match=expected):
+    with pytest.raises((DataError, WorkerError), match=expected):
         run(worker, code, limits)
     assert run(worker, "6 * 7") == 42
 

@@ -14,7 +14,7 @@ import orjson
 from infoloop.notices import DataError
 from infoloop.runtime.jobs import tasks
 from infoloop.runtime.jobs.requests import Kind
-from infoloop.runtime.jobs.workers import Limits, Pool, Watch
+from infoloop.runtime.jobs.workers import Limits, Pool, Watch, WorkerError
 from infoloop.runtime.refusals import Busy, Conflict, NotFound
 from infoloop.store import blobs, jobs
 from infoloop.store.database import Database, StorageError, explain
@@ -28,6 +28,9 @@ POLL_SECONDS = 0.25
 LEASE_SECONDS = 5.0
 MAX_ATTEMPTS = 3
 _CLERKS = 2
+_CLERK_SECONDS = 600
+# Someone waits for a clerk's answer, so on a busy machine it must not starve as a job may.
+_CLERK_NICENESS = 5
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +51,7 @@ class Jobs:
     """
 
     def __init__(self, database: Database, settings: JobSettings) -> None:
-        self.clerks = Pool(_CLERKS, settings.limits)
+        self.clerks = Pool(_CLERKS, Limits(_CLERK_SECONDS, settings.limits.megabytes), _CLERK_NICENESS)
         self._workers = Pool(max(settings.workers, 1), settings.limits)
         self._database = database
         self._settings = settings
@@ -180,6 +183,12 @@ class Jobs:
         except DataError as error:
             await self._query(jobs.finish, job, _error(error.code, error.message))
             logger.info("job failed", extra={"job": job.id, "kind": job.kind, "code": error.code})
+            return
+        except WorkerError:
+            await self._query(
+                jobs.finish, job, _error("internal_error", "infoloop failed; the server's log has the details")
+            )
+            logger.exception("job failed", extra={"job": job.id, "kind": job.kind, "code": "internal_error"})
             return
         for form, data in result.items():
             await asyncio.to_thread(blobs.put, self._database, tasks.result_key(job, form), data)

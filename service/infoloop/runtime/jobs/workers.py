@@ -1,4 +1,4 @@
-"""Worker processes that never delay a plant: lowest priority, one thread of linear algebra, and no shared lock.
+"""Worker processes that never delay a plant: low priority, one thread of linear algebra, and no shared lock.
 
 A worker stays warm between calls, can be stopped in the middle of one, and exits when its pipe closes, however its
 parent ends. The standard library's pools can do neither of the last two, and Dask's workers may not start them.
@@ -26,10 +26,15 @@ from infoloop.notices import DataError
 
 _T = TypeVar("_T")
 
+IDLE = 19
 _WATCH_SECONDS = 0.05
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "POLARS_MAX_THREADS"), "1"
 )
+
+
+class WorkerError(Exception):
+    """A fault in the called function itself. The message is its traceback."""
 
 
 @dataclass(frozen=True)
@@ -55,7 +60,8 @@ class Watch:
 class Worker:
     """A process that starts when first needed, and again after it has ended. It takes one call at a time."""
 
-    def __init__(self) -> None:
+    def __init__(self, niceness: int = IDLE) -> None:
+        self._niceness = niceness
         self._process: subprocess.Popen[bytes] | None = None
         self._replies: queue.SimpleQueue[tuple[str, Any]] = queue.SimpleQueue()
 
@@ -64,8 +70,8 @@ class Worker:
     ) -> _T:
         """Return `function(*args)`. `watch` hears the progress often, and ends the call by answering False.
 
-        Raises the function's `DataError`, or one that is `cancelled`, `time_limit`, `memory_limit`, `worker_died` or,
-        for any other exception, `internal_error`.
+        Raises the function's `DataError`, or one that is `cancelled`, `time_limit`, `memory_limit` or `worker_died`.
+        Any other exception becomes a `WorkerError`.
         """
         process = self._started()
         deadline, progress = time.monotonic() + limits.seconds, 0.0
@@ -86,10 +92,10 @@ class Worker:
             if not watch(progress):
                 raise self._ended("cancelled", "the job was cancelled")
             if time.monotonic() > deadline:
-                raise self._ended("time_limit", f"the work took over {limits.seconds:g} s; see serve --job-seconds")
+                raise self._ended("time_limit", f"the work took over {limits.seconds:g} s, the server's limit")
             with suppress(psutil.Error):
                 if psutil.Process(process.pid).memory_info().rss > limits.megabytes * 2**20:
-                    message = f"the work needed over {limits.megabytes:g} MiB; see serve --job-memory"
+                    message = f"the work needed over {limits.megabytes:g} MiB, the server's limit"
                     raise self._ended("memory_limit", message)
 
     def stop(self) -> None:
@@ -116,7 +122,7 @@ class Worker:
                 env=os.environ | _ONE_THREAD,
             )
             with suppress(psutil.Error):
-                psutil.Process(self._process.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 19))
+                psutil.Process(self._process.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", self._niceness))
             self._replies = queue.SimpleQueue()
             replies = self._replies
             _listen(self._process.stdout, replies, at_end=lambda: replies.put(("ended", None)))
@@ -126,10 +132,10 @@ class Worker:
 class Pool:
     """Workers for an event loop, which neither reads their pipes nor waits for them."""
 
-    def __init__(self, size: int, limits: Limits) -> None:
+    def __init__(self, size: int, limits: Limits, niceness: int = IDLE) -> None:
         self._limits = limits
         self._threads = ThreadPoolExecutor(size, thread_name_prefix="worker")
-        self._workers = [Worker() for _ in range(size)]
+        self._workers = [Worker(niceness) for _ in range(size)]
         # The worker that was used last is the warm one.
         self._idle = list(self._workers)
         self._closing = False
@@ -209,8 +215,5 @@ def _outcome(function: Callable[..., object], args: tuple[Any, ...]) -> tuple[st
         return "error", error
     except MemoryError:
         return "error", DataError("memory_limit", "the work needed more memory than the machine has")
-    except Exception as error:
-        traceback.print_exc()
-        return "error", DataError(
-            "internal_error", f"a fault in infoloop ({type(error).__name__}); the server's log has the trace"
-        )
+    except Exception:
+        return "error", WorkerError(traceback.format_exc())
