@@ -11,8 +11,8 @@ from infoloop.batch.series import MAX_MAGNITUDE, as_series, as_table, too_few_ro
 from infoloop.notices import DataError
 from infoloop.systems.environments import MAX_ENVIRONMENTS
 
-# An input that is switched off counts as this much quieter than at its loudest.
-_SILENT = 1e-9
+# An input this much quieter than at its loudest counts as switched off.
+SILENT = 1e-5
 
 
 @dataclass(frozen=True)
@@ -51,6 +51,11 @@ class Records:
     def informed(self) -> bool:
         """Whether any mean or variance is known."""
         return not (np.isnan(self.means).all() and np.isnan(self.variances).all())
+
+    @property
+    def stated(self) -> Mask:
+        """Marks the variances to take as given. A switched-off input's is not: no model could match its silence."""
+        return self.variances > SILENT * np.fmax.reduce(self.variances, axis=0)
 
     @property
     def mean_level(self) -> Array:
@@ -160,4 +165,4 @@ def _audible(variances: Array) -> Array:
         raise DataError(
             "poor_excitation", f"input {np.argmax(silent)} has no variance in any environment: leave it out"
         )
-    return np.maximum(variances, _SILENT * loudest)
+    return np.maximum(variances, SILENT * loudest)
