@@ -45,7 +45,6 @@ _KINDS: dict[str, type[InfoloopError]] = {
     "out_of_order": OutOfOrder,
     "storage_unavailable": Unavailable,
     "contended": Unavailable,
-    "internal_error": InfoloopError,
 }
 
 

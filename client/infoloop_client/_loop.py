@@ -70,6 +70,8 @@ class Loop:
         self._held = list(stepper.given or self._rest)
         self._unsure = False
         self._limited = any(channel.max_change for channel in plant.inputs)
+        self._applied_at = -math.inf
+        self._pace = period or 0.0
         self._resting = False
         self._ending: BaseException | None = None
         self.clock = Clock(period)
@@ -88,6 +90,8 @@ class Loop:
         """Step until the session finishes, or return False once a reply is more than `hold` seconds late."""
         stepper, plant = self._stepper, self._plant
         stepper.settle(patience)
+        stepper.connect(patience)
+        self._let_input_act()
         # A session that was under way has not seen what the plant did meanwhile.
         gap = differs = stepper.t > 0
         self.clock.restart()
@@ -101,6 +105,8 @@ class Loop:
             except Unavailable as error:
                 logger.warning("bringing the plant to rest until the server is back (%s)", error.message)
                 return False
+            if self._period is None and not gap and stepper.t > 1:
+                self._pace = min(time.perf_counter() - self._applied_at, hold)
             # The server keeps to max_change too, but only from what it was told.
             self._apply(self._towards(reply.u))
             differs = self._held != reply.u
@@ -118,9 +124,13 @@ class Loop:
         return values
 
     def _apply(self, u: list[float]) -> None:
-        self._unsure = True
+        self._unsure, self._applied_at = True, time.perf_counter()
         self._plant.apply(list(u))
         self._held, self._unsure = u, False
+
+    def _let_input_act(self) -> None:
+        """`max_change` is a rate: hold the last input for a sample time or, with none, as long as the loop did."""
+        time.sleep(max(0.0, self._applied_at + self._pace - time.perf_counter()))
 
     def _towards(self, target: Sequence[float]) -> list[float]:
         """The input nearest to `target` that the bounds and `max_change` allow."""
@@ -133,7 +143,7 @@ class Loop:
                 # If the last `apply` failed, the plant has either of two inputs. The older is within reach of both.
                 u = self._towards(self._held if self._unsure and self._limited else self._rest)
                 if self._limited or failures:
-                    time.sleep(self._period or 0)
+                    self._let_input_act()
                 try:
                     self._apply(u)
                     failures = 0

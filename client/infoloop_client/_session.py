@@ -1,8 +1,10 @@
 """One experiment on one plant."""
 
 import io
+import os
 from collections.abc import Callable
 from dataclasses import fields
+from pathlib import Path
 from typing import IO, Any, Literal
 
 import numpy as np
@@ -116,6 +118,10 @@ class Session:
     def write_log(self, file: IO[bytes], format: Literal["csv", "json", "npz"] = "csv") -> None:
         """Write the whole log to a binary file as it arrives."""
         self._connection.download(f"{self._path}/log?format={format}", file)
+
+    def save_report(self, path: str | os.PathLike[str]) -> None:
+        """Write the session's dashboard page, as it is now, to one HTML file that needs no server."""
+        Path(path).write_bytes(self._connection.request("GET", f"{self._path}/report").content)
 
     def stop(self) -> Status:
         """Ask for the input to be brought to rest. Go on stepping until a reply says `finished`."""

@@ -76,6 +76,11 @@ class Stepper:
         if self._pending is not None:
             self._deliver(self._pending, seconds)
 
+    def connect(self, seconds: float) -> None:
+        """Open the socket now, so that the next step does not wait for that."""
+        if self._connection.transport == "websocket":
+            self._connection.persist(self._open, seconds)
+
     def close(self) -> None:
         socket, self._socket = self._socket, None
         if socket is not None:
@@ -115,8 +120,12 @@ class Stepper:
             self._connection.request_once("POST", path, content=orjson.dumps(step), timeout=seconds).content
         )
 
+    def _open(self, seconds: float) -> ClientConnection:
+        self._socket = self._socket or self._connection.open_socket(f"{self._path}/ws", seconds)
+        return self._socket
+
     def _over_socket(self, step: dict[str, Any], seconds: float) -> dict[str, Any]:
-        socket = self._socket = self._socket or self._connection.open_socket(f"{self._path}/ws", seconds)
+        socket = self._open(seconds)
         try:
             socket.send(orjson.dumps(step), text=True)
             body = orjson.loads(socket.recv(seconds, decode=False))

@@ -49,6 +49,13 @@ def test_other_sites_are_refused(server, origin):
     assert loop.get()["status"] == "running"
 
 
+def test_health_may_be_asked_by_address_but_not_by_a_strange_name(guarded):
+    statuses = [
+        guarded.http.get("/healthz", headers={"Host": host}).status_code for host in ("192.0.2.7", "evil.example")
+    ]
+    assert statuses == [200, 400]
+
+
 def test_a_named_host_is_allowed(guarded):
     assert guarded.http.get("/v1/sessions", headers={"Host": "rig.example:8000", **bearer(guarded.view)}).is_success
 

@@ -50,20 +50,19 @@ def test_backup_and_restore_beside_a_running_server(server, start_server, tmp_pa
     ("arguments", "cause"),
     [
         ("serve --host 0.0.0.0", "--token-file"),
-        ("serve --allowed-host rig.example", "--token-file"),
         ("serve --view-token-file view", "needs --token-file"),
-        ("serve --token-file short", "at least 16"),
+        ("serve --token-file text", "one line"),
         ("serve --token-file same --view-token-file same", "must differ"),
         ("serve --db mysql://127.0.0.1/lab", "postgresql://"),
         ("serve --db no/such/folder.db", "unable to open"),
-        ("serve --db short", "not a database"),
+        ("serve --db text", "not a database"),
         ("serve --db postgresql://me:secret@127.0.0.1:{port}/lab", ""),
-        ("serve --tls-cert short", "TLS certificate"),
+        ("serve --tls-cert text", "TLS certificate"),
         ("sessions list --url http://127.0.0.1:{port}", "infoloop serve"),
     ],
 )
 def test_a_bad_setting_is_named_in_a_line(arguments, cause, tmp_path):
-    (tmp_path / "short").write_text("secret")
+    (tmp_path / "text").write_text("a\nsecret")
     command = [sys.executable, "-m", "infoloop", *arguments.format(port=free_port()).split()]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
     assert result.returncode in (1, 2)

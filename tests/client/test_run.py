@@ -144,6 +144,15 @@ def test_steps_keep_to_the_sample_time_and_a_lost_sample_is_a_gap(client, caplog
     assert "overran" in caplog.text
 
 
+def test_the_ramp_to_rest_keeps_the_pace_of_the_loop(client):
+    rig, times = Rig(fail), []
+    with pytest.raises(RuntimeError, match="cable"):
+        session_on(client, sample_time=0.02).run(
+            rig.read, lambda u: (times.append(time.perf_counter()), rig.apply(u)), hold=60
+        )
+    assert times[-1] - times[-4] > 0.03
+
+
 def test_the_log_holds_what_a_saturating_actuator_did(client):
     rig, session = Rig(), session_on(client)
     session.run(rig.read, lambda u: rig.apply(np.clip(u, 0, 2)), applied=lambda: rig.inputs[-1])

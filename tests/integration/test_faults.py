@@ -86,6 +86,25 @@ def test_a_full_disk_refuses_the_step_and_loses_nothing(start_server):
     assert server.metric("infoloop_sessions") == 2
 
 
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_limits_hold_under_a_memory_cap(start_server):
+    server = start_server("--session-memory", 100)
+    loop, cap = Loop(server).run(5), int(server.metric("process_virtual_memory_bytes")) + 2**31
+    resource.prlimit(server.process.pid, resource.RLIMIT_AS, (cap, cap))
+    largest = {
+        "inputs": [{"name": f"u{k}", "min": -1, "max": 1} for k in range(64)],
+        "outputs": [{"name": f"x{k}"} for k in range(64)],
+        "model": {"ar_order": 16, "input_order": 16},
+        "design": {"horizon": 256},
+    }
+    statuses = [server.http.post("/v1/sessions", json=largest).status_code for _ in range(12)]
+    assert (statuses[0], statuses[-1]) == (201, 503)
+    assert server.http.post("/v1/sessions", json=largest | {"model": {"ar_order": 33}}).status_code == 422
+    endless = (b" " * 2**20 for _ in range(50))
+    assert server.http.post("/v1/sessions", content=endless).json()["code"] == "too_large"
+    loop.run(5).assert_logged()
+
+
 def test_limit_crossings_are_counted(server):
     before = server.metric("infoloop_limit_crossings_total")
     loop = Loop(server, outputs=[{"name": "current", "max": 3}, {"name": "speed"}]).run(5)

@@ -1,6 +1,7 @@
 """Who may do what. One guard stands before every route, WebSocket and page, so none can be left open by mistake."""
 
 import hmac
+import ipaddress
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -13,7 +14,8 @@ from infoloop.api.settings import Settings
 
 Role = Literal["control", "view"]
 
-LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+_LOOPBACK_NAMES = ("localhost", "127.0.0.1", "::1")
+_OPEN_PATHS = ("/healthz", "/login", "/logout")
 
 
 class Keys:
@@ -53,24 +55,24 @@ class Guard:
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
         self._app = app
         self._keys = Keys(settings)
-        self._hosts = {*LOOPBACK_NAMES, *(_hostname(host) or host.lower() for host in settings.allowed_hosts)}
+        self._hosts = {*_LOOPBACK_NAMES, *(_hostname(host) or host.lower() for host in settings.allowed_hosts)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        # Load balancers ask for the health by address, and without a token.
-        unguarded = scope["type"] == "lifespan" or scope["path"] == "/healthz"
-        refusal = None if unguarded else self._refusal(HTTPConnection(scope))
+        refusal = None if scope["type"] == "lifespan" else self._refusal(HTTPConnection(scope))
         await (refusal or self._app)(scope, receive, send)
 
     def _refusal(self, connection: HTTPConnection) -> Response | None:
         headers, path = connection.headers, connection.scope["path"]
         host = headers.get("host", "").lower()
         # A page from elsewhere can reach this port through a name of its own, or with its own Origin.
-        if _hostname(host) not in self._hosts:
+        # Load balancers ask for the health by address, which is no such name.
+        name = _hostname(host)
+        if name not in self._hosts and not (path == "/healthz" and _is_address(name)):
             return _refuse(400, "unknown_host", f"the host {host[:80]!r} is not allowed; name it with --allowed-host")
         if "origin" in headers and headers["origin"].lower() not in (f"http://{host}", f"https://{host}"):
             return _refuse(403, "foreign_origin", "pages from other sites may not use this service")
         connection.state.role = role = self._keys.role(connection)
-        if path in ("/login", "/logout") or role == "control" or (role == "view" and _only_views(connection.scope)):
+        if path in _OPEN_PATHS or role == "control" or (role == "view" and _only_views(connection.scope)):
             return None
         if role == "view":
             return _refuse(403, "view_only", "this token may only view; use the control token")
@@ -94,6 +96,13 @@ def _hostname(host: str) -> str | None:
     except ValueError:
         return None
     return parts.hostname
+
+
+def _is_address(name: str | None) -> bool:
+    try:
+        return bool(ipaddress.ip_address(name or ""))
+    except ValueError:
+        return False
 
 
 def _match(secret: str, known: dict[Role, str]) -> Role | None:

@@ -9,7 +9,7 @@ from fastapi_offline import FastAPIOffline
 from prometheus_client import CollectorRegistry
 from starlette.types import ASGIApp
 
-from infoloop.api import environments, jobs, log, login, metrics, sessions, steps, uploads
+from infoloop.api import dashboard, environments, jobs, log, login, metrics, reports, sessions, steps, uploads, watch
 from infoloop.api.access import Guard
 from infoloop.api.errors import ERRORS, explain_body_limit, handle_errors
 from infoloop.api.settings import Settings
@@ -18,6 +18,7 @@ from infoloop.runtime.jobs.uploads import Uploads
 from infoloop.runtime.jobs.workers import Limits
 from infoloop.runtime.sessions import SessionLimits, Sessions
 from infoloop.store.database import Database
+from infoloop.web.feeds import Feeds
 
 MAX_BODY_BYTES = 1 << 20
 
@@ -29,6 +30,9 @@ ROUTERS = (
     jobs.router,
     uploads.router,
     environments.router,
+    watch.router,
+    reports.router,
+    dashboard.router,
     metrics.router,
     login.router,
 )
@@ -64,5 +68,6 @@ async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
         job_settings = JobSettings(settings.workers, settings.max_queued_jobs, job_limits, settings.dask)
         state.jobs = await stack.enter_async_context(Jobs(state.database, job_settings).running())
         state.uploads = Uploads(state.database, state.jobs.clerks)
+        state.feeds = Feeds(state.database, state.sessions, state.jobs.clerks)
         state.registry.register(jobs.JobMetrics(state.database))
         yield

@@ -1,23 +1,12 @@
-"""JSON out: dataclasses, pydantic models and NumPy arrays, with null for NaN."""
+"""The JSON response."""
 
-import numpy as np
-import orjson
 from fastapi.responses import JSONResponse
-from pydantic import BaseModel
 
-
-def encode(content: object) -> bytes:
-    return orjson.dumps(content, default=_plain, option=orjson.OPT_SERIALIZE_NUMPY)
+from infoloop.runtime.encoding import encode
 
 
 class Json(JSONResponse):
+    """Takes dataclasses, pydantic models and NumPy arrays, and gives null for NaN."""
+
     def render(self, content: object) -> bytes:
         return encode(content)
-
-
-def _plain(value: object) -> object:
-    if isinstance(value, np.ndarray):
-        return value.tolist()
-    if isinstance(value, BaseModel):
-        return value.model_dump()
-    raise TypeError(f"{type(value).__name__} has no JSON form")

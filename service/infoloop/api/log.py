@@ -12,8 +12,8 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from numpy.typing import NDArray
 
-from infoloop.api.encoding import encode
 from infoloop.online.spec import SessionSpec
+from infoloop.runtime.encoding import encode
 from infoloop.runtime.log import Log, LogReader
 from infoloop.tables.exports import write_npz
 from infoloop.tables.logs import log_header

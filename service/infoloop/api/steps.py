@@ -1,13 +1,14 @@
 """The step, over REST and over a WebSocket. A plant waits on this code, so it does nothing that can wait."""
 
+import logging
 import time
 from contextlib import suppress
 
 from fastapi import APIRouter, Request, Response, WebSocket, WebSocketDisconnect
 from starlette.datastructures import State
 
-from infoloop.api.encoding import encode
-from infoloop.api.errors import REFUSALS, refusal
+from infoloop.api.errors import refusal
+from infoloop.runtime.encoding import encode
 from infoloop.runtime.messages import Step, StepReply
 
 MAX_STEP_BYTES = 1 << 16
@@ -17,12 +18,16 @@ router = APIRouter(prefix="/v1/sessions/{id}", tags=["sessions"], max_body_size=
 _BODY = {"required": True, "content": {"application/json": {"schema": Step.model_json_schema()}}}
 _parse = Step.__pydantic_validator__.validate_json
 
+logger = logging.getLogger(__name__)
+
 
 async def _answer(state: State, id: str, message: str | bytes) -> tuple[int, bytes]:
     try:
         return 200, encode(await state.sessions.step(id, _parse(message)))
-    except REFUSALS as error:
+    except Exception as error:
         status, body = refusal(error)
+        if status == 500:
+            logger.exception("a step failed", extra={"session": id})
         state.metrics.refused.labels(body["code"]).inc()
         return status, encode(body)
 

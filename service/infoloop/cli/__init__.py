@@ -15,6 +15,7 @@ COMMANDS = (
     "isa",
     "lti_ica",
     "plan_environments",
+    "report",
     "backup",
     "restore",
 )

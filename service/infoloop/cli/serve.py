@@ -2,6 +2,7 @@
 
 import gc
 import ipaddress
+import logging
 import os
 import secrets
 import signal
@@ -16,9 +17,11 @@ import click
 from infoloop.api.settings import Settings
 from infoloop.cli.logs import configure_logs
 
-_MIN_TOKEN_LENGTH = 16
+_SOUND_TOKEN_LENGTH = 16
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+logger = logging.getLogger(__name__)
 
 
 def setting(flag: str, *name: str, **attributes: Any) -> Callable[[Any], Any]:
@@ -64,7 +67,7 @@ def serve(
     **options: Any,
 ) -> None:
     """Run the service."""
-    if token_file is None and not (_is_loopback(host) and all(map(_is_loopback, allowed_hosts))):
+    if token_file is None and not _is_loopback(host):
         raise click.UsageError("beyond loopback anyone could drive your plants: give --token-file")
     if view_token_file and not token_file:
         raise click.UsageError("--view-token-file needs --token-file")
@@ -74,6 +77,10 @@ def serve(
     if token and token == view_token:
         raise click.UsageError("the view token must differ from the control token")
     configure_logs(log_level, log_format)
+    if any(each and len(each) < _SOUND_TOKEN_LENGTH for each in (token, view_token)):
+        logger.warning("a token is short enough to be guessed; delete its file to get a sound one")
+    if not token and not all(map(_is_loopback, allowed_hosts)):
+        logger.warning("no token is set: whatever forwards requests to this server must check who sends them")
 
     # Collecting garbage would take a fifth of the start-up, which makes none. `run_server` turns it on again.
     gc.disable()
@@ -101,8 +108,6 @@ def _token(file: Path) -> str:
             print(secrets.token_urlsafe(32), file=draft, flush=True)
             os.link(draft.name, file)
     token = file.read_text("utf-8-sig", errors="replace").strip()
-    if len(token) < _MIN_TOKEN_LENGTH or not (token.isascii() and token.isprintable()):
-        raise click.UsageError(
-            f"{file} must hold one line of at least {_MIN_TOKEN_LENGTH} ASCII characters; delete it to get a new token"
-        )
+    if not (token and token.isascii() and token.isprintable()):
+        raise click.UsageError(f"{file} must hold one line of ASCII characters; delete it to get a new token")
     return token

@@ -22,6 +22,8 @@ from infoloop.store.sessions import Record
 
 # A commit loses only to a stop or to another writer's step, and each happens once.
 _ATTEMPTS = 4
+# Several in a row, since on a busy machine any one step may be interrupted.
+_SLOW_STEPS, _SLOW_SECONDS = 8, 2e-3
 
 logger = logging.getLogger(__name__)
 
@@ -41,10 +43,18 @@ class Session:
         """The bytes that the experiment's state takes."""
         self.unsaved = 0.0
         """The seconds of computing that the next load would have to repeat."""
-        self.step_seconds = 0.0
-        """A running mean of the time that a step computes for."""
+        self._slow_steps = 0
         self.new_crossings = 0
         """Measurements outside an output limit that the metrics have yet to count."""
+
+    @property
+    def slow(self) -> bool:
+        """Whether its steps compute for so long that they would hold up other plants."""
+        return self._slow_steps >= _SLOW_STEPS
+
+    @property
+    def finished(self) -> bool:
+        return self._last is not None and self._last.status == "finished"
 
     def step(self, step: Step) -> Entry:
         """Take a step or recognise a repeated one, whatever other servers have done meanwhile."""
@@ -93,7 +103,7 @@ class Session:
             logger.info("session is %s", entry.status, extra={"session": record.id, "t": step.t, "why": reply.notice})
         self.experiment, self._last = experiment, entry
         self.unsaved += seconds
-        self.step_seconds += (seconds - self.step_seconds) / 16
+        self._slow_steps = self._slow_steps + 1 if seconds > _SLOW_SECONDS else 0
         self.new_crossings += experiment.crossings - crossings
         return entry
 

@@ -20,10 +20,8 @@ from infoloop.store import blobs, journal, sessions
 from infoloop.store.database import Database, StorageError, explain
 from infoloop.store.sessions import Record
 
-# A step that computes for longer goes to a thread, so that it does not hold up other plants.
-_INLINE_SECONDS = 2e-3
 # A snapshot is due once a load would have to repeat this much computing, plus a share for the snapshot's own size.
-_SNAPSHOT_SECONDS = 0.1
+_SNAPSHOT_SECONDS = {"live": 0.25, "idle": 0.01}
 _SNAPSHOT_SECONDS_PER_BYTE = 5e-8
 # A session used this recently has a plant waiting on it, and is not put out of memory to make room.
 _LIVE_SECONDS = 10.0
@@ -101,12 +99,15 @@ class Sessions:
         """Answer a step. The reply is in the journal by the time it is returned."""
         session = self._held.get(id) or self._hold(await self.find(id))
         async with session.lock:
-            session.used = time.monotonic()
-            entry = session.try_step(step) if self._database.local and session.step_seconds < _INLINE_SECONDS else None
+            session.used, finished = time.monotonic(), session.finished
+            entry = session.try_step(step) if self._database.local and not session.slow else None
             if entry is None:
-                entry = await asyncio.wrap_future(self._database.threads.submit(session.step, step))
+                entry = await self._database.offload(session.step, step)
             self.crossings += session.new_crossings
             session.new_crossings = 0
+        if entry.status == "finished" and not finished:
+            # No later step would show the client that a power cut has taken these last ones.
+            await self._database.offload(self._database.flush)
         return reply_in(entry)
 
     async def find(self, id: str) -> Record:
@@ -134,7 +135,7 @@ class Sessions:
 
     async def stop(self, id: str) -> Details:
         record = await self.find(id)
-        await asyncio.to_thread(sessions.stop, self._database, record)
+        await self._database.offload(sessions.stop, self._database, record)
         if session := self._held.get(id):
             # This only spares the next step a lost commit, from which it would learn the same.
             async with session.lock:
@@ -159,10 +160,10 @@ class Sessions:
         session = self._hold(record)
         async with session.lock:
             session.used = time.monotonic()
-            yield session, session.current(last) or await asyncio.to_thread(session.load)
+            yield session, session.current(last) or await self._database.offload(session.load)
 
     async def _check_room(self) -> None:
-        if await self._database.call(sessions.count, self._database) >= self._limits.max_sessions:
+        if await self._database.offload(sessions.count, self._database) >= self._limits.max_sessions:
             raise Conflict(
                 "too_many_sessions",
                 f"the limit of {self._limits.max_sessions} sessions is reached; delete some, or raise --max-sessions",
@@ -198,6 +199,7 @@ class Sessions:
             with suppress(TimeoutError):
                 await asyncio.wait_for(done.wait(), _TIDY_SECONDS)
             for session in list(self._held.values()):
-                if session.unsaved > _SNAPSHOT_SECONDS + _SNAPSHOT_SECONDS_PER_BYTE * session.size:
+                due = _SNAPSHOT_SECONDS["live" if time.monotonic() - session.used < _LIVE_SECONDS else "idle"]
+                if session.unsaved > due + _SNAPSHOT_SECONDS_PER_BYTE * session.size:
                     await self._save(session)
             self._evict(idle=self._limits.idle_seconds)

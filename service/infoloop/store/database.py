@@ -42,7 +42,7 @@ class Database:
             pool_size=_CONNECTIONS,
             hide_parameters=True,
         )
-        self.threads = ThreadPoolExecutor(_CONNECTIONS, thread_name_prefix="database")
+        self._threads = ThreadPoolExecutor(_CONNECTIONS, thread_name_prefix="database")
 
     def __str__(self) -> str:
         """A name for messages, which leaves out whatever could hold a password."""
@@ -75,7 +75,11 @@ class Database:
         """Run a small query from the event loop, in whichever way delays the loop least."""
         if self.local:
             return query(*args, **kwargs)
-        return await asyncio.wrap_future(self.threads.submit(query, *args, **kwargs))
+        return await self.offload(query, *args, **kwargs)
+
+    async def offload(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
+        """Run in a thread something that a plant may wait for, and that must not queue behind long computations."""
+        return await asyncio.wrap_future(self._threads.submit(work, *args, **kwargs))
 
     def ping(self) -> None:
         """Raise `StorageError` unless the database answers."""
@@ -111,5 +115,5 @@ class Database:
             return connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
 
     def close(self) -> None:
-        self.threads.shutdown()
+        self._threads.shutdown()
         self.engine.dispose()

@@ -74,8 +74,11 @@ class SqliteDatabase(Database):
 
     def flush(self) -> None:
         # SQLite holds no lock on this file, so closing it releases none. Without it there is nothing to flush.
-        with suppress(FileNotFoundError), Path(f"{self.path}-wal").open("rb+") as log:
-            os.fsync(log.fileno())
+        try:
+            with suppress(FileNotFoundError), Path(f"{self.path}-wal").open("rb+") as log:
+                os.fsync(log.fileno())
+        except OSError as error:
+            raise StorageError(str(error)) from error
 
     def copy_to(self, path: Path) -> None:
         """Write the database as it is at one moment to a new file. Servers may go on writing meanwhile."""
@@ -102,7 +105,7 @@ class SqliteDatabase(Database):
                 elif commits > flushed:
                     flushed = commits
                     self.flush()
-            except (OSError, StorageError) as error:
+            except StorageError as error:
                 logger.error("cannot write the journal to the disk", extra={"cause": explain(error)})
 
 
