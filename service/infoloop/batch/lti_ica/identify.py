@@ -64,7 +64,7 @@ def _as_result(solution: Solution, records: Records) -> LtiIcaResult:
     means, blanks = smoothed.means + level, np.where(confounding.arbitrary, np.nan, 0.0)
     revealed = sum(np.einsum("ti,ti->i", deviations, deviations) for deviations in smoothed.deviations)
     expected = np.array([len(deviations) for deviations in smoothed.deviations]) @ model.variances
-    exact = ~np.isnan(records.variances) & (not solution.contradicted) if records.informed else False
+    exact = records.stated & (not solution.contradicted) if records.informed else False
     diagnostics, to_add = diagnose_system(model, horizon), environment_to_add(model.variances)
     return LtiIcaResult(
         controls=tuple(part + (mean + blanks) for part, mean in zip(smoothed.deviations, means, strict=True)),

@@ -7,7 +7,7 @@ from scipy.optimize import linear_sum_assignment
 
 from infoloop.arrays import Array, Indices
 from infoloop.batch.lti_ica.model import Fit, Model
-from infoloop.batch.lti_ica.records import Records
+from infoloop.batch.lti_ica.records import SILENT, Records
 
 
 def by_convention(fit: Fit, rows: Array) -> Fit:
@@ -29,8 +29,7 @@ def by_knowledge(fit: Fit, means: Array, records: Records) -> tuple[Fit, Indices
     errors = 1e-6 * np.abs(np.subtract.outer(np.arange(n_inputs), np.arange(n_inputs)))
     factors = np.ones((n_inputs, n_inputs))
     if (scaled := ~np.isnan(records.variances[:, 0])).any():
-        given = _with_hiss(records.variances)[scaled]
-        gaps = np.log(given[:, None, :] / _with_hiss(variances)[scaled, :, None])
+        gaps = np.log(records.variances[scaled, None, :] / _with_hiss(variances)[scaled, :, None])
         weights = np.broadcast_to(1 / (fit.relative_error[scaled, :, None] ** 2 + 1e-4), gaps.shape)
         shift = np.average(gaps, axis=0, weights=weights)
         errors += np.sum(weights * (gaps - shift) ** 2, axis=0)
@@ -64,12 +63,13 @@ def unmixed_by_means(model: Model, means: Array, records: Records) -> Model | No
 
 
 def with_known_variances(model: Model, records: Records) -> Model:
-    return replace(model, variances=np.where(np.isnan(records.variances), model.variances, records.variances))
+    return replace(model, variances=np.where(records.stated, records.variances, model.variances))
 
 
 def cost_of_knowledge(model: Model, means: Array, records: Records) -> float:
     """The nats that noise-free controls lose when the known means and variances replace their estimates."""
-    found, given = _with_hiss(model.variances), _with_hiss(with_known_variances(model, records).variances)
+    found = _with_hiss(model.variances)
+    given = np.where(np.isnan(records.variances), found, records.variances)
     gaps, weights = np.nan_to_num(records.means - means), records.rows[:, None] / given * ~np.isnan(records.means)
     if weights.any():
         gaps = gaps - np.average(gaps, axis=0, weights=weights)
@@ -78,7 +78,7 @@ def cost_of_knowledge(model: Model, means: Array, records: Records) -> float:
 
 def _with_hiss(variances: Array) -> Array:
     """Raised a little, so that the stated and the estimated variance of a silent input agree."""
-    return np.maximum(variances, 1e-5 * np.nanmax(variances, axis=0))
+    return np.maximum(variances, SILENT * variances.max(axis=0))
 
 
 def _centred(means: Array) -> Array:

@@ -39,7 +39,7 @@ class Likelihood:
     spectra: Spectra
     model: Model
     fixed: Mask | None = None
-    """The environments whose variances are known, and so are held."""
+    """Marks the variances that are known, and so are held."""
     known: KnownMeans | None = None
     hold_dynamics: bool = False
     """Whether A and C are held."""
@@ -135,7 +135,7 @@ class Likelihood:
             information[:used, :used] += jacobian.T @ jacobian
         held = np.arange(size) < (model.A.size + model.C.size) * self.hold_dynamics
         if self.fixed is not None:
-            held[shared:] = np.repeat(self.fixed, n_inputs)
+            held[shared:] = self.fixed.ravel()
         gradient[held] = information[held] = information[:, held] = 0.0
         return gradient, information
 

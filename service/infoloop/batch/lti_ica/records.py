@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from infoloop.arrays import Array
+from infoloop.arrays import Array, Mask
 from infoloop.batch.series import MAX_MAGNITUDE, as_series, as_table, too_few_rows
 from infoloop.notices import DataError
 from infoloop.systems.environments import MAX_ENVIRONMENTS

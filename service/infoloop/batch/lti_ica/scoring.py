@@ -6,6 +6,7 @@ from scipy import linalg
 from infoloop.arrays import Array
 from infoloop.batch.lti_ica.likelihood import Likelihood
 from infoloop.batch.lti_ica.model import Fit
+from infoloop.notices import DataError
 
 _MAX_STEPS = 150
 _TOLERANCE = 0.02  # nats gained over the last few steps
@@ -56,8 +57,8 @@ def _solve(information: Array, right_side: Array, damping: float) -> Array:
     diagonal = information.diagonal()
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     scaled = information * scale * scale[:, None]
-    while True:
-        factor, failed = linalg.lapack.dpotrf(scaled + damping * np.eye(len(scale)))
+    for added in damping * 100.0 ** np.arange(8):
+        factor, failed = linalg.lapack.dpotrf(scaled + added * np.eye(len(scale)))
         if not failed:
             return (scale * linalg.cho_solve((factor, False), (scale * right_side.T).T, check_finite=False).T).T
-        damping *= 100
+    raise DataError("not_converged", "the likelihood has no finite slope: try a lower order or n_inputs")

@@ -81,7 +81,7 @@ class Search:
 
     def constrain(self, free: Model, starts: Sequence[Model]) -> tuple[Model, float]:
         """The best model under the known means and variances, and the nats that it loses to the `free` one."""
-        bound = replace(self._at(free).with_means(self.records.means), fixed=~np.isnan(self.records.variances[:, 0]))
+        bound = replace(self._at(free).with_means(self.records.means), fixed=self.records.stated)
         # A known variance can reveal process noise that a free one had taken up.
         models = [model for start in starts for model in (start, _with_process_noise(start))]
         best = min((self._climb(replace(bound, model=model)) for model in models), key=lambda each: each.score)
