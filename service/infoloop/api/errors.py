@@ -33,7 +33,7 @@ ERRORS: dict[int | str, dict[str, Any]] = {
     503: {"model": Refusal, "description": "Not possible now; try again"},
 }
 
-_EXPECTED = (DataError, ValidationError, RequestValidationError, StorageError, HTTPException, ClientDisconnect)
+REFUSALS = (DataError, ValidationError, RequestValidationError, StorageError, HTTPException, ClientDisconnect)
 _STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, Busy: 503, DataError: 422}
 _SHOWN = 3
 
@@ -86,7 +86,7 @@ def handle_errors(app: FastAPI) -> None:
         status, body = refusal(error)
         return Json(body, status, error.headers if isinstance(error, HTTPException) else None)
 
-    for kind in (*_EXPECTED, Exception):
+    for kind in (*REFUSALS, Exception):
         app.add_exception_handler(kind, respond)
 
 

@@ -84,7 +84,7 @@ class Session:
             self.experiment = experiment
             raise
         seconds = time.perf_counter() - start
-        notice = reply.notice and orjson.dumps(reply.notice).decode()
+        notice = orjson.dumps(reply.notice).decode() if reply.notice else None
         entry = Entry(
             record.key,
             step.t,
