@@ -111,15 +111,37 @@ def test_a_bad_cell_is_named_once_its_column_is_used(cell, row):
 
 def test_a_comma_that_may_mark_decimals_or_thousands_needs_the_option():
     content = "a\tb\n" + "1,250\t7\n" * 5
-    assert "line 2: the comma in '1,250'" in refusal(content)
+    assert "line 2: the ',' in '1,250'" in refusal(content)
+    assert "the '.' in '1.250'" in refusal(content.replace("\t", ";").replace(",", "."))
     assert matrix(read(content, decimal=","))[0, 0] == 1.25
     assert matrix(read(content, decimal="."))[0, 0] == 1250
 
 
 def test_cells_that_cannot_be_placed_are_refused():
     assert "line 1 names 3 columns, but line 2 has 6 cells" in refusal(CLEAN.replace(".", ","))
+    assert "has 2 names for 3 columns" in refusal(lines([HEADER[1:], *ROWS]))
+    assert "line 1 names 1 columns" in refusal("y\n" + "1,5\n" * 5)
     assert "line 3 has 4 cells" in refusal(CLEAN.replace("-1000.5", "-1,000.5"))
     assert "line 3 has 2 cells" in refusal(lines(separator=" ").replace("-1000.5", ""))
+
+
+@pytest.mark.parametrize(
+    ("top", "row", "rows"),
+    [
+        ('"a","b"', '"{k}",{a},{b}', 12),
+        (",a,b", "{k},{a},{b}", 12),
+        ("Date Time a b", "2024-01-02 12:00:{k:02} {a} {b}", 12),
+        ("| t | a | b |\n|---|---|---|", "| {k} | {a} | {b} |", 12),
+        ("Model,MSO\nAttenuation,1,1\nLabel,,\nTIME,a,b", "{k},{a},{b}", 12),
+        ("a,b\nNaN,NaN", "{a},{b}", 13),
+    ],
+    ids=["R", "pandas", "date and time", "markdown", "oscilloscope", "missing first row"],
+)
+def test_the_headers_of_other_programs(top, row, rows):
+    body = [row.format(k=k, a=a, b=b) for k, (_, a, b) in enumerate(ROWS)]
+    record = select(read("\n".join([top, *body])))
+    assert (record.output_names, len(record.x), record.warnings) == (("a", "b"), rows, ())
+    np.testing.assert_array_equal(record.x[-12:], VALUES[:, 1:])
 
 
 def test_switches_are_numbers():

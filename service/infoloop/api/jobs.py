@@ -16,8 +16,9 @@ from prometheus_client.registry import Collector
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from infoloop.api.encoding import Json, encode
+from infoloop.api.encoding import Json
 from infoloop.notices import Notice
+from infoloop.runtime.encoding import encode
 from infoloop.runtime.jobs import archives, tasks
 from infoloop.runtime.jobs.queue import Jobs
 from infoloop.runtime.jobs.requests import Data, FitRequest, InvalidRequest, IsaRequest, Kind, LtiIcaRequest

@@ -21,7 +21,7 @@ _SECONDS = {
     **dict.fromkeys(("d", "days"), 86_400.0),
 }
 _TIME_NAME = re.compile(
-    r"(?:t|tout|(?:elapsed[ _]?)?time(?:[ _]?stamp)?|date(?:[ _/]?time)?|elapsed|zeit|temps|tiempo"
+    r"(?:t|tout|(?:elapsed[ _]?)?time(?:[ _]?stamp)?|date(?:[ _/]?time)?|elapsed|x_value|x-axis|zeit|temps|tiempo"
     r"|(?=seconds|milli|micro|minutes|hours))"
     rf"(?:[ _/]*(?:in )?({'|'.join(_SECONDS)}))?"
 )
@@ -79,7 +79,7 @@ def read_clock(column: Column, times: Array, lines: Indices) -> Clock:
     gaps[span][1:] = broken
     period = float(steps[~broken].mean())
     unit = _unit(column, float(times[known[0]]), period)
-    sample_time = None if unit is None else float(f"{period * unit:.7g}")
+    sample_time = None if unit is None else float(f"{period * unit:.6g}")
     return Clock(sample_time, np.roll(gaps[::-1], 1) if backwards else gaps, backwards)
 
 

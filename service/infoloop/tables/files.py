@@ -103,6 +103,8 @@ def _read_workbook(stream: IO[bytes], sheet: str | None, decimal: Literal[".", "
 
 
 def _cell_text(cell: object) -> object:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
+        return int(cell)
     return " ".join(cell.split()) if isinstance(cell, str) else cell
 
 

@@ -61,7 +61,9 @@ def find_layout(lines: Sequence[str]) -> Layout:
     if start is None:
         raise DataError("empty_table", "no line of the file is a whole row of numbers")
     start, names = _header(lines, start, separator, kinds)
-    if separator == "," and not names:
+    if names:
+        names = _aligned(names, columns, lines, start)
+    elif separator == ",":
         _refuse_split_decimals(lines, start, rows)
     width = max(width, len(names), *([] if separator == WHITESPACE else [len(_split(lines[start], separator))]))
     check_size(0, width)
@@ -101,7 +103,7 @@ def _separator(body: Sequence[str]) -> str:
 def _is_data(row: Sequence[str], kinds: Sequence[Kind], separator: str) -> bool:
     found = [classify(cell) for cell, kind in zip(row, kinds, strict=False) if kind != "text"]
     wide = len(row) == len(kinds) if separator == WHITESPACE else 2 * len(row) > len(kinds)
-    return wide and "text" not in found and any(kind in _VALUES for kind in found)
+    return wide and "text" not in found and any(_is_number(cell) or cell.lower() == "nan" for cell in row)
 
 
 def _header(lines: Sequence[str], start: int, separator: str, kinds: Sequence[Kind]) -> tuple[int, list[str]]:
@@ -115,12 +117,11 @@ def _header(lines: Sequence[str], start: int, separator: str, kinds: Sequence[Ki
             return start + 1, []  # pandas numbers the columns that have no name.
         return start, []
     # A row with a bad cell, right under the header, is data all the same.
-    while len(above) > 1 and any(map(_is_number, above[-1][1])) and not _is_units(above[-1][1]):
-        if all(any(map(_is_number, names)) for _, names in above) or above[-1][0] != start - 1:
-            break
-        start = above.pop()[0]
-    names = above[-1][1]
-    if len(above) > 1 and _is_units(names) and all(above[-2][1][: len(names) - 1]):
+    if not all(any(map(_is_number, names)) for _, names in above):
+        while above[-1][0] == start - 1 and any(map(_is_number, above[-1][1])) and not _is_units(above[-1][1]):
+            start = above.pop()[0]
+    names, upper = above[-1][1], [name for name in above[-2][1] if name] if len(above) > 1 else []
+    if _is_units(names) and len(set(upper)) == len(upper) >= max(sum(map(bool, names)), len(names) - 1):
         units = _pad([unit.strip("()[]-") for unit in names], len(above[-2][1]), "")
         pairs = zip(above[-2][1], units, strict=False)
         names = [f"{name} ({unit})" if unit and not split_unit(name)[1] else name for name, unit in pairs]
@@ -131,6 +132,8 @@ def _as_names(line: str, separator: str, width: int) -> list[str]:
     """The line's cells, if there is one for each column."""
     if _is_comment(line):
         line = line.lstrip("#%/` ")
+    if not any(map(str.isalnum, line)) and "%" not in line:
+        return []
     if separator != WHITESPACE:
         cells = _split(line, separator)
         filled = sum(map(bool, cells))
@@ -139,6 +142,7 @@ def _as_names(line: str, separator: str, width: int) -> list[str]:
         _split(line, separator),
         re.findall(r"\S+(?: ?[(\[][^)\]]*[)\]])?", line),
         re.split(r"\s{2,}|\t", line.strip()),
+        re.sub(r"(?i)date\s+time", "time", line).split(),
     )
     return next((cells for cells in spellings if len(cells) == width and any(cells)), [])
 
@@ -152,9 +156,22 @@ def _is_units(cells: Sequence[str]) -> bool:
     return 2 * sum(bool(_KNOWN_UNIT.fullmatch(cell)) for cell in filled) > len(filled)
 
 
+def _aligned(names: list[str], columns: Sequence[Sequence[str]], lines: Sequence[str], start: int) -> list[str]:
+    """With a name too few, each could belong to its neighbour. R's row numbers, in quotes, have none."""
+    if not any(columns[len(names) :]):
+        return names
+    if re.match(r'"\d+"[,;\t][^"]', lines[start]):
+        return ["", *names]
+    raise DataError(
+        "ambiguous_file",
+        f"the header above line {start + 1} has {len(names)} names for {len(columns)} columns; give each column a name",
+    )
+
+
 def _refuse_split_decimals(lines: Sequence[str], start: int, rows: Sequence[Sequence[str]]) -> None:
     names = _split(lines[start - 1], ",") if start else []
-    if 1 < len(names) < len(rows[0]) and not any("." in cell for row in rows for cell in row):
+    is_header = len(names) > 1 or (len(rows[0]) == 2 and any(name.isidentifier() for name in names))
+    if is_header and len(names) < len(rows[0]) and not any("." in cell for row in rows for cell in row):
         raise DataError(
             "ambiguous_file",
             f"line {start} names {len(names)} columns, but line {start + 1} has {len(rows[0])} cells; "

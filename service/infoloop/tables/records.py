@@ -199,7 +199,7 @@ def _filled(table: Table, channels: Sequence[int], warnings: list[Notice]) -> li
     warnings += [
         Notice("skipped_column", f"column {table.columns[k].name!r} is nearly or wholly empty and was left out")
         for k in channels
-        if k not in filled
+        if k not in filled and (counts[k] or not table.columns[k].name.isdigit())
     ]
     return filled
 

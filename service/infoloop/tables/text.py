@@ -161,16 +161,21 @@ class _Reader:
     def _find_decimal(self, columns: list[pl.Series], numbers: Indices) -> DecimalMark | None:
         """The decimal mark, once a cell shows it: `1,5` and `1,234.5` do, `12` and `1,234` do not."""
         numeric = [cells for cells, kind in zip(columns, self._layout.kinds, strict=True) if kind == "number"]
-        with_commas = [cells for cells in numeric if cells.str.contains(r"\d,\d").any()]
-        if not with_commas:
-            return "." if any(cells.str.contains(".", literal=True).any() for cells in numeric) else None
+        # Semicolons go with decimal commas, so beside them it is a point that needs proof.
+        usual: DecimalMark
+        doubtful, usual = (".", ",") if self._layout.separator == ";" else (",", ".")
+        marked = [cells for cells in numeric if cells.str.contains(rf"\d[{doubtful}]|^[+-]?[{doubtful}]\d").any()]
+        if not marked:
+            return usual if any(cells.str.contains(usual, literal=True).any() for cells in numeric) else None
         point, comma = meaning.decimal_votes(pl.concat(numeric))
-        if point or comma or self._layout.separator == ";":
+        if point or comma:
             return "." if point > comma else ","
-        row = int(with_commas[0].str.contains(r"\d,\d").arg_true()[0])
+        rows = marked[0].str.contains(rf"^[+-]?\d+[{doubtful}]\d{{3}}\D*$").arg_true()
+        if rows.is_empty():
+            return None
         raise DataError(
             "ambiguous_file",
-            f"line {numbers[row]}: the comma in {with_commas[0][row]!r} may mark decimals or thousands; "
+            f"line {numbers[rows[0]]}: the {doubtful!r} in {marked[0][rows[0]]!r} may mark decimals or thousands; "
             "set decimal to ',' or '.'",
         )
 
