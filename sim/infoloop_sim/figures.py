@@ -99,7 +99,7 @@ def _log_axes(axes: Axes, across: str, up: str) -> None:
 def _scatter(area: FigureBase, place: tuple[int, int, int], points: Array, colour: str) -> None:
     shown = points[-_SCATTER_POINTS:, :3].T
     axes: Any = area.add_subplot(*place, projection="3d" if len(shown) == 3 else None)
-    axes.plot(*shown, ".", color=colour, markersize=2, markeredgewidth=0, clip_on=False)
+    axes.plot(*shown, ".", color=colour, markersize=2, markeredgewidth=0, clip_on=False, in_layout=False)
     if len(shown) == 3:
         axes.set_box_aspect((1, 1, 1), zoom=1.1)
     axes.set_axis_off()

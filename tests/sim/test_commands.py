@@ -61,7 +61,7 @@ def test_a_session_with_other_channels_is_left_alone(sim, client):
 
 def test_pictures_are_separated(sim, tmp_path):
     options = []
-    for index, pattern in enumerate([np.eye(4)[[1, 3, 0, 2]], 1 - np.pad(np.ones((2, 2)), 1)]):
+    for index, pattern in enumerate([np.tri(4), 1 - np.pad(np.ones((2, 2)), 1)]):
         Image.fromarray(pattern == 0).save(tmp_path / f"{index}.png")
         options += ["--image", tmp_path / f"{index}.png"]
     assert score(sim("run", "arx-ipa", "--steps", 3000, *options), "Amari index") < 3
