@@ -6,6 +6,7 @@ import numpy as np
 
 from infoloop.arrays import Array, Indices, kernel
 from infoloop.online import factor
+from infoloop.online.history import lag_columns
 from infoloop.online.posterior import Posterior
 from infoloop.online.snapshot import Stateful
 
@@ -28,6 +29,11 @@ class Belief(Stateful):
         self.root = factor.invert(posterior.factor, posterior.energy, 0, size)
         self.mean = np.ascontiguousarray((self.root @ posterior.factor[:size, size:]).T)
         self.noise_root = posterior.factor[size:, size:] / np.sqrt(self.freedom)
+
+    @property
+    def columns(self) -> Indices:
+        """Where the regressor lies in a history."""
+        return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order)[: len(self.root)]
 
     def draws(self, rng: np.random.Generator, count: int) -> Array:
         """Models from the posterior, (count, outputs, size)."""
@@ -72,30 +78,36 @@ def _follow(
     theta: Array, reading: Array, ar_order: int, inputs: int, steps: int, times: Indices
 ) -> tuple[Array, Array]:
     outputs, size = theta.shape
-    first_input = 1 + ar_order * outputs
     sampled, response = np.empty((len(times), len(reading), size)), np.empty((steps, len(reading), inputs))
-    now, after, newest = reading.copy(), np.zeros(reading.shape), np.zeros((len(reading), outputs))
-    taken = 0
-    for t in range(steps):
-        wanted = taken < len(times) and times[taken] == t
-        for i in range(len(reading)):
+    first_input, after = 1 + ar_order * outputs, np.empty(size)
+    for i in range(len(reading)):
+        now, taken = reading[i].copy(), 0
+        # Each shift is a copy between two of these views.
+        x_from, x_to, u_from, u_to = (
+            now[1 + outputs : first_input],
+            after[1:],
+            now[first_input:-inputs],
+            after[first_input + inputs :],
+        )
+        for t in range(steps):
             for j in range(inputs):
-                response[t, i, j] = now[i, size - inputs + j]
-            for j in range(size if wanted else 0):
-                sampled[taken, i, j] = now[i, j]
-            for j in range(outputs if ar_order else 0):
-                newest[i, j] = now[i, 1 + j]
-        taken += wanted
-        np.dot(newest, theta, after)
-        for i in range(len(reading)):
-            after[i, 0] += now[i, 0]
-            _add(after[i, 1:first_input], now[i, 1 + outputs : first_input])
-            _add(after[i, first_input + inputs :], now[i, first_input : size - inputs])
-        now, after = after, now
+                response[t, i, j] = now[size - inputs + j]
+            if taken < len(times) and times[taken] == t:
+                for j in range(size):
+                    sampled[taken, i, j] = now[j]
+                taken += 1
+            for j in range(size):
+                after[j] = 0
+            after[0] = now[0]
+            for j in range(len(x_from)):
+                x_to[j] = x_from[j]
+            for j in range(len(u_from)):
+                u_to[j] = u_from[j]
+            for k in range(outputs if ar_order else 0):
+                newest = now[1 + k]
+                for j in range(size):
+                    after[j] += newest * theta[k, j]
+            # Denormal numbers are slow, and a decaying response would end in them.
+            for j in range(size):
+                now[j] = 0 if abs(after[j]) < 1e-290 else after[j]
     return sampled, response
-
-
-@kernel
-def _add(target: Array, source: Array) -> None:
-    for j in range(len(source)):
-        target[j] += source[j]

@@ -1,29 +1,36 @@
-"""How far the inputs may go from rest, judged from the measurements alone."""
+"""How far the inputs may go from rest, judged from the measurements alone.
+
+Only inputs older than `max_delay` have shown what they do, so an amplitude grows from theirs.
+"""
 
 import numpy as np
 
 from infoloop.arrays import Array, kernel
 from infoloop.online.history import History
 
-START = 1e-3
-PROBE_GROWTH, PLAN_GROWTH = 8.0, 4.0
-CAUTION = 0.3
+# The first amplitude, and the most that it grows in one dead time.
+_START, _GROWTH = 2e-4, 8.0
+_CAUTION = 0.3
+# Steps for a response to show, after its dead time.
+_RISE = 4
 
 
 def probing(history: History, limits: Array, max_delay: int) -> Array:
     """The amplitudes for a probe without a model.
 
-    Only inputs older than `max_delay` have shown what they do. All that the outputs swung since is blamed on them, and
-    they may grow as far as that swing, grown in proportion, would fit three times into the distance to the limits.
+    All that the outputs swung lately is blamed on the inputs. These may grow as far as that swing, grown in
+    proportion, would fit three times into the distance to the limits.
     """
-    wait = max_delay + 4
-    growth = _headroom(history.x(2 * wait), limits) * CAUTION
-    return _grown(history.u(2 * wait), wait, min(growth, PROBE_GROWTH))
+    wait = max_delay + _RISE
+    if history.length <= wait:
+        return np.full(history.inputs, _START * _GROWTH ** (history.length / wait - 1 / wait))
+    growth = min(_CAUTION * _headroom(history.x(2 * wait), limits), _GROWTH)
+    return _grown(history.u(2 * wait), wait, growth)
 
 
 def planning(history: History, max_delay: int) -> Array:
     """The amplitudes for a plan, whose model is not trusted far beyond the inputs that it was learnt from."""
-    return _grown(history.u(history.keep), max_delay + 4, PLAN_GROWTH)
+    return _grown(history.u(history.keep), max_delay + _RISE, _GROWTH)
 
 
 @kernel
@@ -41,10 +48,11 @@ def _headroom(x: Array, limits: Array) -> float:
 
 @kernel
 def _grown(u: Array, wait: int, growth: float) -> Array:
+    """An input that was held still has shown nothing, however large it was."""
     amplitude = np.empty(u.shape[1])
     for j in range(u.shape[1]):
-        proven = 0.0
+        lowest = highest = u[0, j]
         for t in range(len(u) - wait):
-            proven = max(proven, abs(u[t, j]))
-        amplitude[j] = min(max(growth * proven, START), 1)
+            lowest, highest = min(lowest, u[t, j]), max(highest, u[t, j])
+        amplitude[j] = min(max(growth * min(max(highest, -lowest), highest - lowest), _START), 1)
     return amplitude

@@ -10,9 +10,10 @@ from scipy.special import stdtrit
 
 from infoloop.arrays import Array
 from infoloop.notices import DataError, Notice
-from infoloop.online import accuracy
+from infoloop.online.accuracy import Gauge
 from infoloop.online.actuators import Actuators
 from infoloop.online.belief import Belief
+from infoloop.online.checks import checked_table
 from infoloop.online.findings import findings
 from infoloop.online.learner import Learner
 from infoloop.online.posterior import Posterior
@@ -82,7 +83,7 @@ class Estimate:
             input_order=belief.input_order,
             samples=posterior.samples,
             information=self._learner.information,
-            relative_error=accuracy.relative_error(self._learner, self._spec.seed),
+            relative_error=Gauge().measure(self._learner),
             warnings=findings(self._spec, self._learner, belief, from_arx(F, B).spectral_radius()),
         )
 
@@ -95,11 +96,13 @@ class Estimate:
     def predict(self, u: ArrayLike) -> Prediction:
         """The measurements that the inputs `u`, (steps, inputs), would bring from the present state."""
         belief, history = self._belief, self._learner.history
-        proposed = self._actuators.scaled(self._checked(u))
+        proposed = self._actuators.scaled(checked_table(u, self._spec.inputs, "u", missing=False))
+        if len(proposed) > (most := MAX_PREDICTED_VALUES // belief.outputs):
+            raise DataError("too_large", f"u has {len(proposed)} rows; for this many outputs the limit is {most}")
         if history.known < self._posterior.depth:
             raise DataError("too_few_samples", "the present state is not known so soon after a gap; send more steps")
         thetas = np.concatenate([belief.mean[None], self._draws(200)])
-        states = np.tile(history.regressor(self._posterior.columns[: self._posterior.size]), (len(thetas), 1))
+        states = np.tile(history.regressor(belief.columns), (len(thetas), 1))
         rng, paths = np.random.default_rng([self._spec.seed, 1]), np.empty((len(proposed), len(thetas), belief.outputs))
         first_input = 1 + belief.ar_order * belief.outputs
         with np.errstate(all="ignore"):
@@ -145,18 +148,3 @@ class Estimate:
         offset, F, B = np.hsplit(theta, [1, 1 + ar_order * outputs])
         F, B = F.reshape(outputs, ar_order, outputs), B.reshape(outputs, -1, inputs)[:, ::-1]
         return F.swapaxes(0, 1).copy(), B.swapaxes(0, 1).copy(), offset[:, 0].copy()
-
-    def _checked(self, u: ArrayLike) -> Array:
-        names = [channel.name for channel in self._spec.inputs]
-        wrong = DataError("wrong_length", f"u must have a row for each step, with a value for: {', '.join(names)}")
-        try:
-            table = np.asarray(u, float)
-        except ValueError:
-            raise wrong from None
-        if table.ndim != 2 or table.shape[1] != len(names) or not len(table):
-            raise wrong
-        if len(table) > (most := MAX_PREDICTED_VALUES // len(self._spec.outputs)):
-            raise DataError("too_large", f"u has {len(table)} rows; for this many outputs the limit is {most}")
-        if not (np.abs(table) <= MAX_MAGNITUDE).all():
-            raise DataError("bad_value", f"u must hold numbers within ±{MAX_MAGNITUDE:g}")
-        return table

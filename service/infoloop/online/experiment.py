@@ -1,24 +1,33 @@
 """One closed-loop experiment: a measurement goes in, the next input comes out."""
 
-import math
-from collections.abc import Sequence
-from functools import cached_property
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from infoloop.arrays import Array
 from infoloop.notices import DataError, Notice
+from infoloop.online.accuracy import Gauge
 from infoloop.online.actuators import Actuators
+from infoloop.online.checks import Values, checked_row, checked_table
 from infoloop.online.estimate import Estimate
 from infoloop.online.learner import Learner
 from infoloop.online.planner import Planner
+from infoloop.online.rules import Rules
+from infoloop.online.signals import Signals
 from infoloop.online.snapshot import Snapshot, Stateful, pack, unpack
-from infoloop.online.spec import MAX_MAGNITUDE, Input, Output, SessionSpec
+from infoloop.online.spec import SessionSpec
 
 Status = Literal["running", "recovering", "stopping", "finished"]
-Values = Sequence[float | None] | Array
+
+_ENDINGS = {
+    code: Notice(code, message)
+    for code, message in {
+        "stop_requested": "the experiment was asked to stop",
+        "max_steps": "the experiment has reached stop.max_steps",
+        "accurate": "the model has reached stop.relative_error",
+        "environments_played": "every environment has been played",
+    }.items()
+}
 
 
 class Reply(NamedTuple):
@@ -37,67 +46,118 @@ class Reply(NamedTuple):
 
 
 class Experiment(Stateful):
-    def __init__(self, spec: SessionSpec) -> None:
-        self.spec = spec
-        self.t = 0
-        self.status: Status = "running"
-        self.crossings = 0
-        self.relative_error: float | None = None
-        self.information = 0.0
-        self.ending = False
-        self.learner, self.planner = Learner(spec), Planner(spec)
-        self.sent = self._actuators.rest.copy()
+    """Learns a plant's ARX model while it chooses the plant's inputs.
 
-    @cached_property
-    def _actuators(self) -> Actuators:
-        return Actuators(self.spec.inputs)
+        experiment = Experiment(SessionSpec(inputs=[...], outputs=[...]))
+        while experiment.status != "finished":
+            rig.apply(experiment.step(rig.read()).u)
+        model = experiment.estimate().model()
+
+    The time and the memory that a step takes do not grow with `t`, the number of the next step.
+    """
+
+    def __init__(self, spec: SessionSpec) -> None:
+        _, actuators, rules, _ = self._context = _context(spec)
+        self.spec, self.actuators = spec, actuators
+        self.learner, self.planner, self.gauge = Learner(spec), Planner(spec, actuators, rules), Gauge()
+        self.t = self.next_gauging = 0
+        self.status: Status = "running"
+        self.ending: str | None = None
+        self.crossings = 0
+        self.sent = actuators.rest.copy()
+
+    @property
+    def information(self) -> float:
+        """Nats gained about the coefficients."""
+        return self.learner.information
+
+    @property
+    def relative_error(self) -> float | None:
+        """The latest bound on the impulse response's relative error. It is renewed as the data grow."""
+        return self.gauge.value
 
     def learn(self, x: ArrayLike, u: ArrayLike) -> None:
-        self.learner.take(np.asarray(x, float), self._actuators.scaled(np.asarray(u, float)))
+        """Start from an earlier log, whose row t holds x_t and the input held from then on. NaN is missing."""
+        if self.t:
+            raise DataError("already_started", "an experiment can take an earlier log only before its first step")
+        xs, us = checked_table(x, self.spec.outputs, "x"), checked_table(u, self.spec.inputs, "u")
+        if len(xs) != len(us):
+            raise DataError("wrong_length", f"x has {len(xs)} rows and u has {len(us)}; send one of each for each step")
+        self.learner.take(xs, self.actuators.scaled(us))
 
     def step(self, x: Values, applied: Values | None = None, gap: bool = False, played: Values | None = None) -> Reply:
-        reading = _checked(x, self.spec.outputs, "x", missing=True)
-        actuators, acting = self._actuators, self.sent
+        """Take a measurement, in which None or NaN is missing, and return the next input.
+
+        `applied` is the input that really acted before it, if not the last reply's. `gap` says that samples were lost
+        before it. `played` replaces the chosen input when a journal is replayed. A refused step changes nothing.
+        """
+        reading, acting = checked_row(x, self.spec.outputs, "x", missing=True), self.sent
         if applied is not None:
             if self.t == 0:
                 raise DataError("bad_value", "applied is the input before this measurement, and step 0 has none")
-            acting = _checked(applied, self.spec.inputs, "applied", missing=False)
-        self.t += 1
+            acting = checked_row(applied, self.spec.inputs, "applied", missing=False)
+        t, self.t = self.t, self.t + 1
         if self.status == "finished":
-            return Reply(self.t, self.sent.tolist(), "finished", self.relative_error)
-        previous = actuators.scaled(acting)
-        if self.t > 1:
+            return Reply(self.t, self.sent.tolist(), "finished", self.gauge.value, _ENDINGS[self.ending or ""])
+        previous = self.actuators.scaled(acting)
+        if t:
             self.learner.hold(previous)
-        self.learner.observe(reading, gap or self.t == 1)
-        self.ending |= self.t >= (self.spec.stop.max_steps or math.inf)
-        wish = self.planner.choose(self.learner, self.t - 1, previous, self.ending)
-        self.sent = actuators.command(wish, self.sent, acting) if played is None else np.array(played, float)
-        if self.ending:
-            self.status = "finished" if np.array_equal(self.sent, actuators.rest) else "stopping"
-        return Reply(self.t, self.sent.tolist(), self.status, self.relative_error)
+        self.learner.observe(reading, gap or not t)
+        self._gauge(t)
+        self.ending = self.ending or self._reason_to_end(t)
+        wish, notice = self.planner.choose(self.learner, reading, t, previous, self.ending is not None)
+        # An input that stays overridden must not keep an ending from reaching rest.
+        start = self.sent if self.status == "stopping" and not gap else acting
+        self.sent = self.actuators.command(wish, self.sent, start) if played is None else np.array(played, float)
+        return self._reply(notice)
 
     def stop(self) -> None:
-        self.ending = True
+        """From the next step on, bring the input to rest and finish."""
+        self.ending = self.ending or "stop_requested"
 
     def estimate(self) -> Estimate:
+        """A copy of what is known now."""
         return Estimate(self.spec, self.learner)
 
     def snapshot(self) -> Snapshot:
-        return pack(self, self.spec)
+        """The whole state as arrays, from which `restore` goes on exactly as this experiment would."""
+        return pack(self, self._context)
 
     @classmethod
     def restore(cls, spec: SessionSpec, snapshot: Snapshot) -> Self:
-        return unpack(snapshot, spec)
+        """Raises `stale_snapshot` if another version of infoloop took the snapshot."""
+        context = _context(spec)
+        experiment = unpack(snapshot, context)
+        experiment._context = context
+        return experiment
+
+    def _gauge(self, t: int) -> None:
+        if t >= self.next_gauging and self.gauge.advance(self.learner):
+            samples = self.learner.model.weight if self.learner.model else 0
+            self.next_gauging = t + 2 + int(samples / (25 if self.spec.stop.relative_error else 8))
+
+    def _reason_to_end(self, t: int) -> str | None:
+        stop, programme, error = self.spec.stop, self.planner.programme, self.gauge.value
+        if stop.max_steps and t + 1 >= stop.max_steps:
+            return "max_steps"
+        if stop.relative_error and error is not None and error <= stop.relative_error:
+            return "accurate"
+        return "environments_played" if programme and programme.over(t) else None
+
+    def _reply(self, notice: Notice | None) -> Reply:
+        self.crossings += notice is not None and notice.code == "limit_crossed"
+        programme, environment = self.planner.programme, None
+        if self.ending:
+            self.status = "finished" if np.array_equal(self.sent, self.actuators.rest) else "stopping"
+            notice = notice if notice and self.status == "stopping" else _ENDINGS[self.ending]
+        else:
+            self.status = "recovering" if notice else "running"
+            environment = programme.environment if programme else None
+        return Reply(self.t, self.sent.tolist(), self.status, self.gauge.value, notice, environment)
 
 
-def _checked(values: Values, channels: Sequence[Input] | Sequence[Output], field: str, missing: bool) -> Array:
-    if len(values) != len(channels):
-        names = ", ".join(channel.name for channel in channels)
-        raise DataError("wrong_length", f"{field} has {len(values)} values; send one for each of: {names}")
-    array = np.array(values, float)
-    if not math.hypot(*array.tolist()) <= MAX_MAGNITUDE:
-        for channel, value in zip(channels, array, strict=True):
-            if abs(value) > MAX_MAGNITUDE or (np.isnan(value) and not missing):
-                message = f"{field} for {channel.name!r} is {value}; send a number within ±{MAX_MAGNITUDE:g}"
-                raise DataError("bad_value", message)
-    return array
+def _context(spec: SessionSpec) -> tuple[SessionSpec, Actuators, Rules, Signals]:
+    """What follows from the specification alone, and so is left out of snapshots."""
+    actuators = Actuators(spec.inputs)
+    rules = Rules(spec, actuators)
+    return spec, actuators, rules, rules.signals

@@ -31,20 +31,29 @@ def rotate_in(U: Array, energy: Array, row: Array) -> None:
         square = U[i, i] * U[i, i] + row[i] * row[i]
         if row[i] == 0 or square <= DEAD * energy[i]:
             continue
-        length = np.sqrt(square)
-        cosine, sine = U[i, i] / length, row[i] / length
+        inverse = 1 / np.sqrt(square)
+        cosine, sine = U[i, i] * inverse, row[i] * inverse
         upper, lower = U[i, i:], row[i:]
         for j in range(len(upper)):
             upper[j], lower[j] = cosine * upper[j] + sine * lower[j], cosine * lower[j] - sine * upper[j]
 
 
 @kernel
-def absorb(U: Array, energy: Array, rows: Array, at: int, columns: Indices) -> None:
-    """Update the posterior with the regressor that ends in row `at` of the history, and the measurement after it."""
-    row = gather(rows, at, columns)
+def absorb(U: Array, energy: Array, rows: Array, at: int, columns: Indices, size: int) -> float:
+    """Update the posterior with the regressor that ends in row `at` of the history, and the measurement after it.
+
+    Returns log(1 + r' K^-1 r) / 2, over the regressors that were live.
+    """
+    row, pivots, growth = gather(rows, at, columns), np.empty(size), 1.0
     for i in range(len(row)):
         energy[i] += row[i] * row[i]
+    for i in range(size):
+        pivots[i] = U[i, i]
     rotate_in(U, energy, row)
+    for i in range(size):
+        if pivots[i] * pivots[i] > DEAD * energy[i]:
+            growth *= U[i, i] / pivots[i]
+    return np.log(growth)
 
 
 @kernel

@@ -1,42 +1,10 @@
-"""Warnings about a model, and the test of its residuals."""
-
-import numpy as np
+"""Warnings about a model."""
 
 from infoloop.notices import Notice
 from infoloop.online.belief import Belief
-from infoloop.online.learner import RECENT_ROWS, Learner
+from infoloop.online.learner import Learner
+from infoloop.online.residuals import misfit
 from infoloop.online.spec import SessionSpec
-
-_OWN_LAGS = 8
-# A correlation counts when it is this many standard errors from zero: rarely by chance, even among thousands.
-_SIGNIFICANT = 5.0
-
-
-def misfit(learner: Learner, belief: Belief) -> int | None:
-    """The output, if any, whose recent residuals follow their own past or a past input."""
-    history, model = learner.history, learner.model
-    assert model is not None
-    rows = history.complete(RECENT_ROWS, model.depth)
-    if len(rows) < 40:
-        return None
-    table = history.table(rows, model.columns)
-    residuals = np.zeros((rows[-1] + 1 - rows[0], model.outputs))
-    residuals[rows - rows[0]] = table[:, model.size :] - table[:, : model.size] @ belief.mean.T
-    inputs = history.rows[rows[0] : rows[-1] + 1, model.outputs : -1]
-    size = np.linalg.norm(residuals, axis=0)
-    # What is left of an exact fit is rounding, which need not be white.
-    e = residuals * np.divide(
-        1, size, out=np.zeros_like(size), where=size > 1e-8 * np.linalg.norm(table[:, model.size :], axis=0)
-    )
-    u = inputs - inputs.mean(axis=0)
-    scores = np.zeros(model.outputs)
-    for lag in range(1, _OWN_LAGS + 1):
-        products = e[lag:] * e[:-lag]
-        scores = np.maximum(scores, np.abs(products.sum(axis=0)) / np.sqrt((products**2).sum(axis=0) + 1e-300))
-    for lag in range(min(learner.spec.model.max_delay + 1, len(e) // 2)):
-        late, early = e[lag:].T, u[: len(u) - lag]
-        scores = np.maximum(scores, (np.abs(late @ early) / np.sqrt(late**2 @ early**2 + 1e-300)).max(axis=1))
-    return int(scores.argmax()) if scores.max() > _SIGNIFICANT else None
 
 
 def findings(spec: SessionSpec, learner: Learner, belief: Belief, spectral_radius: float) -> tuple[Notice, ...]:
@@ -45,8 +13,8 @@ def findings(spec: SessionSpec, learner: Learner, belief: Belief, spectral_radiu
     assert model is not None
     if model.freedom < 10:
         found.append(Notice("too_few_samples", "there are few more steps than coefficients; let the experiment run on"))
-    for channel, unexcited in zip(spec.inputs, model.unexcited(), strict=True):
-        if unexcited:
+    for channel, excited in zip(spec.inputs, model.live[-model.inputs :], strict=True):
+        if not excited:
             message = f"input {channel.name!r} has not varied on its own, so its effect is unknown; let it move freely"
             found.append(Notice("poor_excitation", message))
     for output, energy in zip(spec.outputs, model.energy[model.size :], strict=True):

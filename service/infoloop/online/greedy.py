@@ -6,7 +6,7 @@ from infoloop.arrays import Array, Indices, kernel
 from infoloop.online import factor
 from infoloop.online.history import History
 from infoloop.online.posterior import Posterior
-from infoloop.online.quadratic import maximise, minimise
+from infoloop.online.quadratic import maximise, minimise, times
 
 _ENUMERATED_INPUTS = 5
 
@@ -35,16 +35,19 @@ def _leverage(U: Array, energy: Array, rows: Array, now: int, columns: Indices, 
     row, past = factor.gather(rows, now, columns), len(columns) - inputs
     factor.eliminate(U, energy, row, past)
     inverse = factor.invert(U, energy, past, len(columns))
-    G = inverse @ inverse.T
-    return G, G @ row[past:]
+    G = np.empty((inputs, inputs))
+    for i in range(inputs):
+        for j, product in enumerate(times(inverse, inverse[i])):
+            G[i, j] = product
+    return G, times(G, row[past:])
 
 
 @kernel
 def _best_vertex(G: Array, g: Array, low: Array, high: Array, signs: Array) -> Array:
     few = len(g) <= _ENUMERATED_INPUTS
-    starts, slope = np.empty((2 ** len(g) if few else 4, len(g))), g + G @ (low + high) / 2
+    starts = np.empty((2 ** len(g) if few else 4, len(g)))
     for k in range(len(starts)):
         for i in range(len(g)):
-            up = k >> i & 1 == 1 if few else (slope[i] > 0, signs[i] > 0, signs[i] < 0, signs[i - 1] > 0)[k]
+            up = k >> i & 1 == 1 if few else (g[i] > 0, signs[i] > 0, signs[i] < 0, signs[i - 1] > 0)[k]
             starts[k, i] = high[i] if up else low[i]
     return maximise(G, g, low, high, starts)

@@ -27,6 +27,15 @@ class Knots(Stateful):
     def _times(self) -> Indices:
         return thinning(self.count // 2, self.count + 1, self.reach)
 
+    @property
+    def gaps(self) -> Array:
+        """The steps from each knot to the next."""
+        return self._gaps
+
+    @cached_property
+    def _gaps(self) -> Array:
+        return np.diff(self._times).astype(float)
+
     def weights(self, times: Indices) -> Array:
         """The matrix, (times, count), that takes the values at the knots to those at `times`."""
         position = np.interp(times, self._times, np.arange(self.count + 1))

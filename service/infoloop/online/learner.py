@@ -7,7 +7,7 @@ import numpy as np
 from infoloop.arrays import Array
 from infoloop.online.audit import wild_row
 from infoloop.online.history import History
-from infoloop.online.orders import Archive, choose
+from infoloop.online.orders import Archive, OrderSearch
 from infoloop.online.posterior import Posterior
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import MAX_ORDER, SessionSpec
@@ -43,13 +43,14 @@ class Learner(Stateful):
         self.origin, self.anchored = np.full(outputs, np.nan), False
         self.opening: Array | None = np.full((_AUDITS[-1], outputs + inputs), np.nan)
         self.opened = 0
-        self.next_review = 0
+        self.model_search = OrderSearch(_span(options.ar_order, 0), _span(options.input_order, 1))
+        self.guard_search = OrderSearch(_span(None, 2), _span(None, options.max_delay + 1))
+        self.next_review, self.guards_turn = 0, False
         # The mean and scale that were expected of the newest reading, and its largest error in those scales.
         self.expected, self.surprise = np.zeros((2, outputs)), math.nan
         # A reading too far from what was expected waits here, with its surprise, for the next to confirm it.
         self.suspect: Array | None = None
         self.suspicion = 0.0
-        self.patience = 1.0
         self.missing = self.wild = 0
         self.information = 0.0
 
@@ -66,8 +67,8 @@ class Learner(Stateful):
         self._screen()
         if history.measured:
             self._learn(history.now - 1, history.known, history.measured)
-        if history.length >= self.next_review:
-            self._review()
+        if self.archive and history.length >= self.next_review:
+            self._review(self.archive)
         if self.opening is not None:
             self._audit(x, gap)
 
@@ -95,7 +96,8 @@ class Learner(Stateful):
             if not (self.stated and posterior is self.model):
                 lags = min(lags, _MEASURED_LAGS, self.model.ar_order if self.model else lags)
             if known > posterior.depth and measured > lags:
-                posterior.update(self.history, at, self.spec.model.forgetting)
+                nats = posterior.update(self.history, at, self.spec.model.forgetting)
+                self.information += nats if posterior is self.model else 0
 
     def _judge(self) -> Posterior | None:
         """A posterior that can predict the newest reading."""
@@ -107,7 +109,6 @@ class Learner(Stateful):
     def _screen(self) -> None:
         """Compare the newest reading with its prediction, which takes its place if it is missing or looks wild."""
         history, judge = self.history, self._judge()
-        self.patience = min(self.patience + 0.1, 3.0)
         self.surprise = judge.forecast(history, self.expected) if judge else math.nan
         if self.suspect is not None:
             self._settle(judge, self.suspect)
@@ -121,10 +122,9 @@ class Learner(Stateful):
             else:
                 reading[absent] = history.rows[history.now - 1, : len(absent)][absent]
                 history.interrupt()
-        elif judge and self.patience >= 1:
+        elif judge:
             self.suspect, self.suspicion = reading.copy(), self.surprise
             reading[:], history.measured = self.expected[0], 0
-            self.patience -= 1
 
     def _settle(self, judge: Posterior | None, suspect: Array) -> None:
         """Drop the suspect reading if the newest follows better without it; else put it back, and learn from it."""
@@ -138,7 +138,6 @@ class Learner(Stateful):
                 history.counts[history.now - 1, 1] = history.measured - 1
                 self._learn(history.now - 2, history.known - 1, history.measured - 1)
                 self.surprise = judge.forecast(history, self.expected)
-                self.patience = 0.0
                 return
             place[:] = stand_in
             self.surprise = judge.forecast(history, self.expected)
@@ -146,26 +145,15 @@ class Learner(Stateful):
         if self.opening is not None:
             self.opening[self.opened - 1, : len(suspect)] = np.nan
 
-    def _review(self) -> None:
-        """Choose the orders again: often at first, and ever more rarely unless rows fade."""
-        options, archive = self.spec.model, self.archive
-        if archive is None:
-            self.next_review = 2**62
-            return
-        self.next_review = self.history.length + 2 + int(archive.tiers[0].weight / 12)
-        if not self.stated:
-            self.model = self._chosen(archive, self.model, _span(options.ar_order, 0), _span(options.input_order, 1))
-        if self.spec.limited:
-            self.guard = self._chosen(archive, self.guard, _span(None, 2), _span(None, options.max_delay + 1))
-
-    @staticmethod
-    def _chosen(archive: Archive, present: Posterior | None, ar_orders: range, input_orders: range) -> Posterior | None:
-        tier = archive.best(input_orders[0])
-        if not tier or not (orders := choose(tier, ar_orders, input_orders)):
-            return present
-        if present and orders == (present.ar_order, present.input_order):
-            return present
-        return tier.reduced(*orders)
+    def _review(self, archive: Archive) -> None:
+        """Choose the orders again, a stage each step: often at first, and ever more rarely unless rows fade."""
+        if not self.stated and not (self.guard_search.stage or self.guards_turn):
+            self.model = self.model_search.advance(archive, self.model)
+            self.guards_turn = self.spec.limited and not self.model_search.stage
+        elif self.spec.limited:
+            self.guard, self.guards_turn = self.guard_search.advance(archive, self.guard), False
+        if not (self.guards_turn or self.model_search.stage or self.guard_search.stage):
+            self.next_review = self.history.length + int(archive.tiers[0].weight / 12)
 
     def _audit(self, x: Array, gap: bool) -> None:
         """Keep the first rows, and start again from them whenever hindsight shows that one was wild."""

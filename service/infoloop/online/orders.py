@@ -43,28 +43,42 @@ class Archive(Stateful):
         return fair[-1] if fair else None
 
 
-def choose(tier: Posterior, ar_orders: range, input_orders: range) -> tuple[int, int] | None:
-    """The orders of least corrected AIC, or None while there are too few rows for any.
+class OrderSearch(Stateful):
+    """Looks for the orders of least corrected AIC, a stage at a time so that no step waits for all of it.
 
-    The search raises both orders together, then varies each alone. Sensor noise calls for orders above the plant's own,
-    and dead time for an input order above the AR order.
+    It raises both orders together, then varies each alone. Sensor noise calls for orders above the plant's own, and
+    dead time for an input order above the AR order.
     """
-    ar_orders, input_orders = _up_to(ar_orders, tier.ar_order), _up_to(input_orders, tier.input_order)
-    together = [(_clip(order, ar_orders), _clip(order, input_orders)) for order in range(tier.depth + 1)]
-    if not (found := _best_nested(tier, together)):
-        return None
-    if len(input_orders) > 1:
-        # An input effect that is delayed may have gone unseen, and the AR order with it.
-        found = _best_nested(tier, [(_clip(max(found[0], 2), ar_orders), order) for order in input_orders]) or found
-    if len(ar_orders) > 1:
-        found = _best_nested(tier, [(order, found[1]) for order in ar_orders]) or found
-    return found
+
+    def __init__(self, ar_orders: range, input_orders: range) -> None:
+        self.lowest, self.highest = [ar_orders[0], input_orders[0]], [ar_orders[-1], input_orders[-1]]
+        self.orders, self.stage = self.lowest, 0
+
+    def advance(self, archive: Archive, present: Posterior | None) -> Posterior | None:
+        """Run one stage. Returns `present` until the last, which may replace it; `stage` is then 0 again."""
+        stage, self.stage = self.stage, 0
+        if not (tier := archive.best(self.lowest[1])):
+            return present
+        highest = np.minimum(self.highest, [tier.ar_order, tier.input_order])
+        candidates = np.clip(np.arange(tier.depth + 1)[:, None], self.lowest, highest)
+        orders = np.minimum(self.orders, highest).tolist()
+        if stage == 3:
+            unchanged = present and [present.ar_order, present.input_order] == orders
+            return present if unchanged else tier.reduced(*orders)
+        if stage == 1:
+            # An input effect that is delayed may have gone unseen, and the AR order with it.
+            candidates[:, 0] = np.clip(max(orders[0], 2), self.lowest[0], highest[0])
+        elif stage == 2:
+            candidates[:, 1] = orders[1]
+        found = _best_nested(tier, candidates)
+        if found or stage:
+            self.orders, self.stage = found or orders, stage + 1
+        return present
 
 
-def _best_nested(tier: Posterior, candidates: list[tuple[int, int]]) -> tuple[int, int] | None:
+def _best_nested(tier: Posterior, orders: Indices) -> list[int] | None:
     """The best of models that each contain the one before. One factor, with its columns in that order, scores all."""
     outputs, rows = tier.outputs, tier.weight
-    orders = np.array(candidates)
     sizes = 1 + orders @ [outputs, tier.inputs]
     if not (count := int(np.sum(sizes + outputs + 2 + sizes // 8 < rows))):
         return None
@@ -72,7 +86,7 @@ def _best_nested(tier: Posterior, candidates: list[tuple[int, int]]) -> tuple[in
     chosen = tier.positions(_in_order_of_entry(orders, outputs, tier.inputs))
     energy = tier.energy[chosen]
     volumes = factor.residual_volumes(factor.select(tier.factor, tier.energy, chosen), energy, outputs)[sizes]
-    return candidates[int(np.argmin(volumes + (2 * sizes + outputs + 1) * outputs / (rows - sizes - outputs - 1)))]
+    return orders[np.argmin(volumes + (2 * sizes + outputs + 1) * outputs / (rows - sizes - outputs - 1))].tolist()
 
 
 def _in_order_of_entry(orders: Indices, outputs: int, inputs: int) -> Indices:
@@ -81,11 +95,3 @@ def _in_order_of_entry(orders: Indices, outputs: int, inputs: int) -> Indices:
     u_entry = np.searchsorted(orders[:, 1], np.arange(input_order)[::-1], side="right").repeat(inputs)
     entry = np.concatenate([[0], x_entry, u_entry, np.full(outputs, len(orders))])
     return lag_columns(outputs, inputs, ar_order, input_order)[np.argsort(entry, kind="stable")]
-
-
-def _up_to(orders: range, highest: int) -> range:
-    return range(orders.start, min(orders.stop, highest + 1))
-
-
-def _clip(order: int, orders: range) -> int:
-    return min(max(order, orders[0]), orders[-1])

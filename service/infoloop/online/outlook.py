@@ -6,11 +6,12 @@ import numpy as np
 
 from infoloop.arrays import Array, Indices
 from infoloop.online.belief import Belief
-from infoloop.online.history import History, lag_columns
+from infoloop.online.history import History
 from infoloop.online.knots import Knots
 from infoloop.online.snapshot import Stateful
 
-DISCOUNT = 1.0
+# How much the weight of a regressor falls, as an exponent, over the reach of a plan.
+_DISCOUNT = 0.5
 
 
 class Outlook(Stateful):
@@ -34,7 +35,7 @@ class Outlook(Stateful):
     @cached_property
     def _terms(self) -> tuple[Array, Array, Indices] | None:
         belief, knots, size = self.belief, self.knots, len(self.belief.root)
-        discount, times = np.exp(-DISCOUNT / knots.reach), np.arange(knots.reach)
+        discount, times = np.exp(-_DISCOUNT / knots.reach), np.arange(knots.reach)
         with np.errstate(all="ignore"):
             X = belief.root @ belief.root.T
             power = np.sqrt(discount) * belief.follow(belief.mean, np.eye(size), 2, np.ones(1, np.int64))[0][0]
@@ -48,4 +49,4 @@ class Outlook(Stateful):
             half = (weights @ knots.effect(response, times).reshape(knots.reach, -1)).reshape(len(L), -1)
         if not (np.isfinite(half.sum()) and np.isfinite(L.sum())):
             return None
-        return half + half.T, L, lag_columns(belief.outputs, belief.inputs, belief.ar_order, belief.input_order)[:size]
+        return half + half.T, L, belief.columns

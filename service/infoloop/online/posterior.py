@@ -53,22 +53,18 @@ class Posterior(Stateful):
 
     @property
     def excited(self) -> bool:
-        """Whether the data tell the effect of every input, at every lag."""
-        return factor.all_live(self.factor, self.energy, 1 + self.ar_order * self.outputs, self.size)
+        """Whether every input has varied in a way that the past does not explain, so that its effect can be told."""
+        return factor.all_live(self.factor, self.energy, self.size - self.inputs, self.size)
 
-    def unexcited(self) -> Mask:
-        """The inputs whose effect the data cannot tell, at one lag or more."""
-        return ~self.live[1 + self.ar_order * self.outputs :].reshape(self.input_order, self.inputs).all(axis=0)
-
-    def update(self, history: History, at: int, forgetting: float) -> None:
-        """Learn from the measurement that follows row `at`."""
+    def update(self, history: History, at: int, forgetting: float) -> float:
+        """Learn from the measurement that follows row `at`. Returns the nats that it gave about Theta."""
         if forgetting < 1 and factor.fade(self.factor, self.energy, self.peak, self._is_input, forgetting):
             self.weight *= forgetting
             self.squared_weight *= forgetting**2
-        factor.absorb(self.factor, self.energy, history.rows, at, self._columns)
         self.samples += 1
         self.weight += 1
         self.squared_weight += 1
+        return self.outputs * factor.absorb(self.factor, self.energy, history.rows, at, self._columns, self.size)
 
     def forecast(self, history: History, out: Array) -> float:
         """Write the mean and scale that were expected of the newest measurement. Returns its error in such scales."""

@@ -134,7 +134,10 @@ def _advance(root: Array, gaps: Array, multipliers: Array, count: int) -> int:
 def times(matrix: Array, vector: Array) -> Array:
     product = np.empty(len(matrix))
     for i in range(len(matrix)):
-        product[i] = _inner(matrix[i], vector)
+        total = 0.0
+        for j in range(len(vector)):
+            total += matrix[i, j] * vector[j]
+        product[i] = total
     return product
 
 

@@ -9,10 +9,6 @@ from infoloop.online.learner import Learner
 from infoloop.online.posterior import Posterior
 from infoloop.online.signals import Signals
 from infoloop.online.spec import SessionSpec
-from infoloop.systems.environments import plan_environments
-
-# The variance of a quiet input, as a share of a loud one's.
-_QUIET = 0.01
 
 
 class Rules:
@@ -20,8 +16,6 @@ class Rules:
 
     def __init__(self, spec: SessionSpec, actuators: Actuators) -> None:
         self._spec, self._actuators, self.signals = spec, actuators, Signals(spec)
-        inputs = len(spec.inputs)
-        self._loudness = np.sqrt(plan_environments(np.full(inputs, _QUIET), np.ones(inputs)))
 
     def wish(self, learner: Learner, t: int, low: Array, high: Array, previous: Array) -> Array:
         """The objective's input at step t. Those that need a model start with a random one."""
@@ -34,7 +28,7 @@ class Rules:
                 return self._switched(low, high, previous, switch, learner.history.u(2))
             case "paper":
                 objective = "parameters" if 2 * t < (self._spec.stop.max_steps or 0) else "noise"
-        if objective == "random" or not model or not warmed_up(model, learner.history.known):
+        if objective in ("random", "environments") or not model or not warmed_up(model, learner.history.known):
             return self.random(t, low, high)
         if self._actuators.rate_limited:
             low, high = np.clip([low, high], *self._actuators.within_reach(previous))
@@ -44,11 +38,6 @@ class Rules:
 
     def random(self, t: int, low: Array, high: Array) -> Array:
         return np.where(self.signals.at("binary", t) > 0, high, low)
-
-    def environment(self, t: int, number: int, low: Array, high: Array) -> Array:
-        """Independent Gaussian inputs about the middle of the box, small enough for `max_change` to leave them so."""
-        size = np.minimum((high - low) / 2, self._actuators.change / 1.5)
-        return (low + high) / 2 + size * self._loudness[number] * self.signals.at("gaussian", t)
 
     def _switched(self, low: Array, high: Array, previous: Array, switch: Array, recent: Array) -> Array:
         """Keep each input heading the same way, unless it is to switch."""

@@ -7,6 +7,8 @@ import numpy as np
 from infoloop.arrays import Array
 from infoloop.online.spec import SessionSpec
 
+# Gaussian signals reach 1 at this many standard deviations, and are cut there.
+GAUSSIAN_PEAK = 3.5
 _BLOCK = 256
 # x^15 + x^14 + 1 is primitive, so its shift register runs through every state but zero.
 _REGISTER, _TAP = 15, 14
@@ -17,6 +19,7 @@ class Signals:
 
     def __init__(self, spec: SessionSpec) -> None:
         self._seed, self._inputs, self._period = spec.seed, len(spec.inputs), spec.design.period
+        self._signs = np.random.default_rng(spec.seed).choice([-1.0, 1.0], 4099 + 256)
         self._blocks: dict[str, tuple[int, Array]] = {}
 
     def at(self, kind: str, t: int) -> Array:
@@ -27,6 +30,10 @@ class Signals:
             held = self._blocks[kind] = number, self._block(kind, number)
         return held[1][row]
 
+    def shake(self, t: int, size: int) -> Array:
+        """Up to 256 random signs."""
+        return self._signs[t * 37 % 4099 :][:size]
+
     def _block(self, kind: str, number: int) -> Array:
         rng, shape = np.random.default_rng([self._seed, number, *kind.encode()]), (_BLOCK, self._inputs)
         t, channel = number * _BLOCK + np.arange(_BLOCK)[:, None], np.arange(self._inputs)
@@ -36,7 +43,7 @@ class Signals:
             case "binary":
                 return rng.choice([-1.0, 1.0], shape)
             case "gaussian":
-                return np.clip(rng.standard_normal(shape) / 3.5, -1, 1)
+                return np.clip(rng.standard_normal(shape) / GAUSSIAN_PEAK, -1, 1)
             case "prbs":
                 sequence = _maximum_length_sequence()
                 start = np.random.default_rng(self._seed).integers(len(sequence))

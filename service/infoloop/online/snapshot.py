@@ -4,7 +4,7 @@ A snapshot is a cache of the journal, not a stored format: it is valid only for 
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
@@ -22,7 +22,7 @@ class Stateful:
     """An object whose public attributes are numbers, strings, float arrays, other such objects, or lists of them.
 
     Attributes that start with an underscore are left out of a snapshot, so they must be `cached_property`s of the
-    others. No object may be reachable by two paths, except the `context` given to `pack` and `unpack`.
+    others. An object that is reachable by two paths comes back as two, so only one that never changes may be.
     """
 
     kinds: ClassVar[dict[str, type["Stateful"]]] = {}
@@ -31,13 +31,14 @@ class Stateful:
         Stateful.kinds[cls.__name__] = cls
 
 
-def pack(root: Stateful, context: object) -> Snapshot:
-    """Flatten `root` into a JSON outline and one array of all its numbers."""
+def pack(root: Stateful, context: Sequence[object]) -> Snapshot:
+    """Flatten `root` into a JSON outline and one array of all its numbers. What is in `context` is only referred to."""
+    places = {id(item): place for place, item in enumerate(context)}
     numbers: list[NDArray[Any]] = []
 
     def outline(value: object) -> object:
-        if value is context:
-            return {}
+        if id(value) in places:
+            return {"context": places[id(value)]}
         if isinstance(value, Stateful):
             fields = {name: outline(field) for name, field in vars(value).items() if name[0] != "_"}
             return {"kind": type(value).__name__, "fields": fields}
@@ -50,7 +51,7 @@ def pack(root: Stateful, context: object) -> Snapshot:
     return {"outline": np.frombuffer(text, np.uint8), "numbers": np.concatenate(numbers)}
 
 
-def unpack(snapshot: Snapshot, context: object) -> Any:
+def unpack(snapshot: Snapshot, context: Sequence[object]) -> Any:
     """Rebuild what `pack` was given."""
     digest, root = orjson.loads(snapshot["outline"].tobytes()) if "outline" in snapshot else (None, None)
     if digest != _code_digest():
@@ -67,8 +68,8 @@ def unpack(snapshot: Snapshot, context: object) -> Any:
             case {"shape": shape}:
                 values, numbers = np.split(numbers, [int(np.prod(shape))])
                 return values.reshape(shape).copy() if shape else float(values[0])
-            case {}:
-                return context
+            case {"context": place}:
+                return context[place]
             case list():
                 return [build(item) for item in node]
         return node

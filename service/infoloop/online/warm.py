@@ -9,7 +9,7 @@ from infoloop.online.spec import SessionSpec
 def warm_up() -> None:
     """Run a small plant under each kind of planner, so that every kernel is compiled, or loaded from the cache."""
     rng = np.random.default_rng(0)
-    for limit, design, steps in ((1.0, {}, 70), (None, {}, 30), (None, {"objective": "paper"}, 50)):
+    for limit, design, steps in ((1.0, {}, 90), (None, {}, 30), (None, {"objective": "paper"}, 50)):
         spec = {
             "inputs": [{"name": name, "min": -1, "max": 1} for name in "uv"],
             "outputs": [{"name": "x", "max": limit}],

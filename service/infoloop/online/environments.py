@@ -1,0 +1,54 @@
+"""Playing the environments that let `lti-ica` identify a system from its outputs alone."""
+
+import numpy as np
+
+from infoloop.arrays import Array
+from infoloop.online.actuators import Actuators
+from infoloop.online.belief import Belief
+from infoloop.online.guard import Guard
+from infoloop.online.signals import GAUSSIAN_PEAK, Signals
+from infoloop.online.snapshot import Stateful
+from infoloop.online.spec import SessionSpec
+from infoloop.systems.environments import plan_environments
+
+# The variance of a quiet input, as a share of a loud one's.
+_QUIET = 0.01
+_PRELUDE = 300
+
+
+class Programme(Stateful):
+    """Independent Gaussian inputs about the middle of a box: all quiet, then each loud in turn.
+
+    Limits that cut the inputs would spoil their independence. So they are small enough for `max_change`, and under
+    output limits an unlabelled prelude first learns how far the box must shrink.
+    """
+
+    def __init__(self, spec: SessionSpec, actuators: Actuators, signals: Signals) -> None:
+        self.spec, self.signals, inputs = spec, signals, len(spec.inputs)
+        self.middle = (actuators.low + actuators.high) / 2
+        loudest = np.minimum((actuators.high - actuators.low) / 2, actuators.change / 1.5)
+        self.sizes = loudest * np.sqrt(plan_environments(np.full(inputs, _QUIET), np.ones(inputs)))
+        self.start: int | None = None if spec.limited else 0
+        self.environment: int | None = None
+
+    def over(self, t: int) -> bool:
+        return self.start is not None and t >= self.start + len(self.sizes) * self.spec.design.environment_steps
+
+    def advance(self, guard: Guard | None, t: int) -> None:
+        """Set `environment` to that of step t."""
+        if self.start is None and guard and guard.fence and t >= _PRELUDE:
+            share = self._safe_share(guard.fence.belief, guard.fence.limits)
+            self.start, self.middle, self.sizes = t, share * self.middle, share * self.sizes
+        playing = self.start is not None and not self.over(t)
+        self.environment = (t - (self.start or 0)) // self.spec.design.environment_steps if playing else None
+
+    def input(self, t: int) -> Array:
+        return self.middle + self.sizes[self.environment] * self.signals.at("gaussian", t)
+
+    def _safe_share(self, belief: Belief, limits: Array) -> float:
+        """The share of the box at which the outputs' mean and five deviations use 70% of their first headroom."""
+        response = belief.impulse_response(belief.mean, min(3 * belief.memory, self.spec.design.environment_steps))
+        mean = response.sum(axis=0) @ self.middle
+        reach = 5 * np.linalg.norm(response * self.sizes.max(axis=0) / GAUSSIAN_PEAK, axis=(0, 2))
+        used = np.maximum([reach - mean, reach + mean], 1e-200)
+        return float(np.clip(0.7 * (np.abs(limits) / used).min(), 1e-4, 1))

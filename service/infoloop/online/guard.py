@@ -1,0 +1,125 @@
+"""Keeping the outputs inside their limits."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from infoloop.arrays import Array, kernel
+from infoloop.notices import Notice
+from infoloop.online import envelope
+from infoloop.online.actuators import Actuators
+from infoloop.online.fence import Fence
+from infoloop.online.horizon import Horizon
+from infoloop.online.learner import Learner
+from infoloop.online.prospect import RESERVE, Prospect
+from infoloop.online.region import Region, Rows
+from infoloop.online.rules import Rules
+from infoloop.online.snapshot import Stateful
+from infoloop.online.spec import SessionSpec
+
+# An excess, in rooms, above which a plan is not safe.
+_TOLERANCE = 0.05
+_UNREST_STEPS = 16
+
+NO_SAFE_PLAN = Notice("no_safe_plan", "no input is sure to keep the outputs inside their limits; this is the safest")
+BLIND = Notice("missing_values", "readings are missing or wild, so the limits cannot be watched; exploring has paused")
+
+Explore = Callable[[Array, Region, Rows], Array]
+"""Proposes a plan in a region and under constraints on the outputs, given the last plan."""
+
+
+class Guard(Stateful):
+    """Finds the safe plan nearest to rest, then goes from it toward an exploring plan as far as the margins allow.
+
+    Until there is a `fence`, and whenever its model is too vague to vouch even for rest, it probes with a small
+    random input instead.
+    """
+
+    def __init__(self, spec: SessionSpec, actuators: Actuators, rules: Rules) -> None:
+        self.spec, self.actuators, self.rules = spec, actuators, rules
+        self.fence: Fence | None = None
+        self.limits = np.array(
+            [
+                [-math.inf if output.min is None else output.min for output in spec.outputs],
+                [math.inf if output.max is None else output.max for output in spec.outputs],
+            ]
+        )
+        self.unrest = np.ones(len(spec.outputs))
+        self.blind = self.stopping = 0
+
+    def crossing(self, x: Array) -> Notice | None:
+        """Names the first output that is outside its limits."""
+        if (index := _first_outside(x, self.limits)) < 0:
+            return None
+        message = f"output {self.spec.outputs[index].name!r} read {x[index]:.6g}, outside its limits"
+        return Notice("limit_crossed", f"{message}; exploring has paused until it is back")
+
+    def watch(self, learner: Learner) -> None:
+        """Follow how well the model has predicted lately."""
+        history = learner.history
+        self.blind = 0 if history.measured else self.blind + 1
+        if not math.isnan(learner.surprise):
+            _follow_errors(self.unrest, history.rows[history.now], learner.expected)
+
+    def choose(
+        self, learner: Learner, horizon: Horizon, t: int, previous: Array, explore: Explore | None
+    ) -> tuple[Array, Notice | None]:
+        """The next input, and what is wrong. Without `explore` the input only keeps the outputs safe."""
+        history, inputs, fence = learner.history, len(previous), self.fence
+        notice = BLIND if self.blind > 1 else None
+        explore = None if self.blind else explore
+        informed = fence and history.known >= max(fence.belief.ar_order, fence.belief.input_order)
+        prospect = fence.ahead(history, self.unrest) if fence and informed and self.blind < fence.knots.reach else None
+        if not prospect:
+            return self._probe(learner, t) if explore else np.zeros(inputs), notice
+        region = Region(self.actuators, horizon.knots, previous, envelope.planning(history, self.spec.model.max_delay))
+        last = horizon.knots.shifted(horizon.plan)
+        horizon.plan, paths, excess = self._safest(prospect, region, horizon.knots.reach)
+        if excess > _TOLERANCE:
+            # Only new data can sharpen a vague model, so the probe goes on.
+            probe = self._probe(learner, t) if explore else 0
+            return horizon.plan[:inputs] + probe, NO_SAFE_PLAN if prospect.excess(paths[:1]) > _TOLERANCE else notice
+        if explore:
+            bold = explore(last, region, prospect.rows(prospect.paths(last), exploring=True))
+            horizon.plan += prospect.boldest_share(paths, prospect.paths(bold)) * (bold - horizon.plan)
+        return horizon.plan[:inputs], notice
+
+    def _safest(self, prospect: Prospect, region: Region, reach: int) -> tuple[Array, Array, float]:
+        """The way to rest, bent as far as steering makes it safer. Returns it with its paths and their excess.
+
+        An experiment that is ending steers only where the mean model says that it must, and only for so long.
+        """
+        plan = np.zeros(len(region.low))
+        if self.actuators.rate_limited:
+            plan = region.nearest(plan)
+        paths = prospect.paths(plan)
+        if self.stopping and (self.stopping > reach or prospect.excess(paths[:1]) < RESERVE):
+            return plan, paths, 0.0
+        if (excess := prospect.excess(paths)) <= 0:
+            return plan, paths, excess
+        steered = region.nearest(plan, prospect.rows(paths, exploring=False))
+        steered_paths = prospect.paths(steered)
+        if (excess := prospect.excess(steered_paths)) <= RESERVE / 2:
+            return steered, steered_paths, excess
+        share = prospect.safest_share(paths, steered_paths)
+        paths += share * (steered_paths - paths)
+        return plan + share * (steered - plan), paths, prospect.excess(paths)
+
+    def _probe(self, learner: Learner, t: int) -> Array:
+        amplitude = envelope.probing(learner.history, self.limits - learner.origin, self.spec.model.max_delay)
+        return self.rules.random(t, *np.clip([self.actuators.low, self.actuators.high], -amplitude, amplitude))
+
+
+@kernel
+def _first_outside(x: Array, limits: Array) -> int:
+    for i in range(len(x)):
+        if x[i] < limits[0, i] or x[i] > limits[1, i]:
+            return i
+    return -1
+
+
+@kernel
+def _follow_errors(unrest: Array, row: Array, expected: Array) -> None:
+    for i in range(len(unrest)):
+        unrest[i] += (min(((row[i] - expected[0, i]) / expected[1, i]) ** 2, 400) - unrest[i]) / _UNREST_STEPS

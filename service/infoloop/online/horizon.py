@@ -1,0 +1,57 @@
+"""The receding horizon: a plan that is shifted and improved at every step, and the models that it is judged by."""
+
+import numpy as np
+
+from infoloop.arrays import Array
+from infoloop.online.actuators import Actuators
+from infoloop.online.belief import Belief
+from infoloop.online.knots import Knots
+from infoloop.online.outlook import Outlook
+from infoloop.online.quadratic import maximise
+from infoloop.online.region import Region, Rows
+from infoloop.online.signals import Signals
+from infoloop.online.snapshot import Stateful
+from infoloop.online.spec import SessionSpec
+
+# The most knots, and the most values, of a plan on a plain box and of one under further constraints.
+_FREE_PLAN, _CONSTRAINED_PLAN = (32, 216), (24, 72)
+_LONGEST_REACH = 1024
+# A constrained search tries a second start once in this many steps.
+_RESTART = 4
+_JITTER = 0.15
+
+
+class Horizon(Stateful):
+    """Holds the last `plan`, on `knots` that follow the plant's dynamics, and the `outlook` that values plans."""
+
+    def __init__(self, spec: SessionSpec, actuators: Actuators, signals: Signals) -> None:
+        self.spec, self.actuators, self.signals = spec, actuators, signals
+        self.knots, self.plan = Knots(1, 1), np.zeros(len(spec.inputs))
+        self.outlook: Outlook | None = None
+
+    def fit_to(self, belief: Belief, samples: float) -> None:
+        """Reach as far as the plant remembers, but not beyond what the data can tell."""
+        knots, values = _CONSTRAINED_PLAN if self.spec.limited or self.actuators.rate_limited else _FREE_PLAN
+        count = max(min(knots, values // belief.inputs), 4)
+        if (reach := self.spec.design.horizon or 1) == 1:
+            reach = int(max(min(belief.memory, samples / 2, _LONGEST_REACH, 2 * count**2), count))
+            if 0.8 < reach / self.knots.reach < 1.25:
+                return
+        if reach == self.knots.reach:
+            return
+        before, self.knots, self.outlook = self.knots, Knots(count, reach), None
+        self.plan = (before.weights(self.knots.times[:-1]) @ self.plan.reshape(before.count, -1)).ravel()
+
+    def improved(self, plan: Array, G: Array, g: Array, region: Region, t: int, outputs: Rows | None = None) -> Array:
+        """A plan in the region with a high plan' G plan + 2 g' plan, searched from `plan` and from its opposite."""
+        low, high = region.low, region.high
+        opposite = low + high - plan
+        if outputs is None and not self.actuators.rate_limited:
+            return maximise(G, g, low, high, np.array([plan, opposite, np.where(g > 0, high, low)]))
+        # At a steady input the slope hides what a dither would bring, so the start is shaken.
+        best = region.ascended(plan + _JITTER * (high - low) / 2 * self.signals.shake(t, len(plan)), G, g, outputs)
+        if t % _RESTART:
+            return best
+        start = maximise(G, g, low, high, opposite[None]) if t % (2 * _RESTART) else -plan
+        other = region.ascended(region.ascended(start, G, g, outputs), G, g, outputs)
+        return max(best, other, key=lambda found: found @ (G @ found + 2 * g))
