@@ -194,16 +194,19 @@ class JobMethods(Connection):
         inputs: Columns | None = None,
         time: str | int | None = None,
         order: int | None = None,
-        delay: int | None = None,
+        delay: int | Sequence[int] | None = None,
         feedthrough: bool | None = None,
         sample_time: float | None = None,
+        polish: bool = True,
+        motor: bool = False,
         seed: int = 0,
     ) -> Job:
         """Fit a state-space model to one log, or to several `experiments`: sessions, uploads or pairs (x, u)."""
         body = _source(data, u)
         if experiments is not None:
             body["experiments"] = [_source(*each) if isinstance(each, tuple) else _source(each) for each in experiments]
-        options = {"order": order, "delay": delay, "feedthrough": feedthrough, "sample_time": sample_time, "seed": seed}
+        options = {"order": order, "delay": delay, "feedthrough": feedthrough, "sample_time": sample_time}
+        options |= {"polish": polish, "motor": motor, "seed": seed}
         return self._start("fit", body | options, outputs, inputs, time)
 
     def lti_ica(

@@ -6,6 +6,7 @@ from multiprocessing import get_context
 
 import numpy as np
 import orjson
+import psutil
 
 from infoloop.batch.isa import isa
 from infoloop.tables.exports import write_series
@@ -23,9 +24,11 @@ def rows(quick):
             "client, binary": lambda: client.isa(x, u).result(),
             "JSON": lambda: client.job(client.request("POST", "/v1/isa", content=body).json()["id"]).result(),
         }
-        seconds = interleaved(calls, rounds=2 if quick else 5)
+        seconds = interleaved(calls, rounds=1 if quick else 5)
+        used = {name: min(processor_seconds(call) for _ in range(2)) for name, call in calls.items()}
         for name, taken in seconds.items():
-            yield {f"isa, 18 x {len(x):,}": name, "time": duration(taken), "ratio": taken / seconds["library"]}
+            row = {f"isa, 18 x {len(x):,}": name, "time": duration(taken), "ratio": taken / seconds["library"]}
+            yield row | {"ratio of processor time, all processes": used[name] / used["library"]}
 
         session = client.session([Input("u", -1, 1)], ["x"], ar_order=1, input_order=1, horizon=1)
         # The load comes from another process, so that it shares no interpreter with the steps that are timed.
@@ -35,6 +38,16 @@ def rows(quick):
                 waits = step_until(session, other.submit(run_load, load, running.url))
                 cells = {"median step": np.median(waits), "p99": np.quantile(waits, 0.99), "longest": max(waits)}
                 yield {"beside": load, "steps": len(waits)} | {name: duration(wait) for name, wait in cells.items()}
+
+
+def processor_seconds(call):
+    def used():
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        return sum(sum(process.cpu_times()[:2]) for process in family)
+
+    before = used()
+    call()
+    return used() - before
 
 
 def logged(count):

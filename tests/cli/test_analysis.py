@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 from scipy.io import loadmat
-from scipy.signal import dlsim
+from scipy.signal import StateSpace, dlsim
 
 from infoloop.batch.fit import fit
 from infoloop.cli import main
@@ -38,6 +38,17 @@ def test_fit_prints_a_summary_and_writes_the_model(tmp_path):
     model, result = (json.loads((tmp_path / name).read_text()) for name in ("model.json", "all.json"))
     assert gain(model) == gain(result["state_space"]) == pytest.approx(GAIN, rel=0.01)
     assert (model["input_names"], model["output_names"], model["sample_time"]) == (["power"], ["temperature"], 0.5)
+
+
+def test_a_motors_constants():
+    R, L, K, J, D = 1.0, 0.5, 0.3, 0.05, 0.1
+    motor = StateSpace([[-R / L, -K / L], [K / J, -D / J]], [[1 / L], [0]], np.eye(2), np.zeros((2, 1)))
+    volts = heater()[1]
+    x = dlsim(motor.to_discrete(0.05), volts)[1] + 1e-4 * np.random.default_rng(0).standard_normal((len(volts), 2))
+    write_csv("motor.csv", speed=x[:, 1], current=x[:, 0], volts=volts)
+    summary = infoloop("fit motor.csv --inputs volts --outputs current,speed --sample-time 0.05 --delay 0 --motor")
+    found = [float(line.split("  ")[-1].split()[0]) for line in summary.splitlines()[-5:]]
+    assert found == pytest.approx([R, L, K, J, D], rel=0.01)
 
 
 def test_experiments_are_matched_by_column_name():

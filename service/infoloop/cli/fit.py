@@ -20,16 +20,21 @@ if TYPE_CHECKING:
 @analysis.common_options
 @analysis.model_option
 @click.option("--order", type=int, help="The number of states.")
-@click.option("--delay", type=int, help="Dead time in samples.")
+@click.option(
+    "--delay", type=analysis.numbers(int), metavar="LIST", help="Dead time in samples, of all inputs or each."
+)
 @click.option("--feedthrough/--no-feedthrough", default=None, help="Whether an input acts on its own row's output.")
 @click.option("--sample-time", type=float, help="In seconds. Default: from the time column.")
-def fit(files: tuple[str, ...], model: Path | None, **fields: Any) -> None:
+@click.option("--polish/--no-polish", default=True, help="Without it: sooner, but with no search and no bands.")
+@click.option("--motor", is_flag=True, help="Find a DC motor's constants from its voltage, and its current and speed.")
+def fit(files: tuple[str, ...], model: Path | None, delay: list[int] | None, **fields: Any) -> None:
     """Fit a state-space model to logged inputs and outputs.
 
     Several FILES are experiments on one plant. What is left out is found from the data.
     """
     from infoloop.runtime.jobs.requests import FitRequest
 
+    fields["delay"] = delay[0] if delay and len(delay) == 1 else delay
     outcome = analysis.run(FitRequest, analysis.sources(files, "experiments") | fields, _summary).outcome
     if model:
         model.write_bytes(outcome.model(analysis.form(model)))

@@ -81,7 +81,8 @@ def _fit(request: FitRequest, records: Sequence[Record], shared: dict[str, Any])
             )
         feedthrough = False
     x, u = [record.x for record in records], [record.u for record in records]
-    return fit(x, u, order=request.order, delay=request.delay, feedthrough=feedthrough, **shared)
+    options = request.model_dump(include={"order", "delay", "polish", "motor"})
+    return fit(x, u, feedthrough=feedthrough, **options, **shared)
 
 
 def _lti_ica(request: LtiIcaRequest, records: Sequence[Record], shared: dict[str, Any]) -> object:

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import Field, PlainValidator, ValidationError, WithJsonSchema, model_validator
+from pydantic import Field, PlainValidator, StrictBool, ValidationError, WithJsonSchema, model_validator
 
 from infoloop.arrays import Array
 from infoloop.batch.series import as_table
@@ -54,6 +54,7 @@ Reference = Name | Annotated[Count, Field(ge=1)]
 References = Annotated[list[Reference], Field(max_length=MAX_COLUMNS)]
 Names = Annotated[list[Name], Field(max_length=MAX_COLUMNS)]
 Order = Annotated[Count, Field(ge=0, le=MAX_ORDER)]
+Delay = Annotated[Count, Field(ge=0)]
 Size = Annotated[Order, Field(ge=1)]
 
 
@@ -137,12 +138,16 @@ class FitRequest(_Job):
     experiments: Annotated[list[Data], Field(min_length=1, max_length=MAX_PARTS)] | None = None
     """Several logs of one plant."""
     order: Order | None = None
-    delay: Order | None = None
-    """Dead time in samples."""
-    feedthrough: Annotated[bool, Field(strict=True)] | None = None
+    delay: Delay | Annotated[list[Delay], Field(max_length=MAX_COLUMNS)] | None = None
+    """Dead time in samples: one for all inputs, or one for each."""
+    feedthrough: StrictBool | None = None
     """Whether an input may act on the output of its own row. It never does in a session or its exported log."""
     sample_time: Annotated[Number, Field(ge=1e-12, le=1e12)] | None = None
     """In seconds. Left out: that of the session, or of the time column."""
+    polish: StrictBool = True
+    """False gives the best direct estimate: sooner, but with no search and no bands."""
+    motor: StrictBool = False
+    """Also find a DC motor's constants. The input is its voltage; the outputs are its current, then its speed."""
 
     kind = "fit"
     _parts_field = "experiments"
