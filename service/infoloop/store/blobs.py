@@ -3,12 +3,17 @@
 Part 0 is written last and deleted first, so a blob is whole exactly when it has a part 0.
 """
 
+import itertools
+
 import sqlalchemy as sa
 
 from infoloop.store.database import Database
 from infoloop.store.schema import blobs
 
 PART_BYTES = 1 << 17
+# Left in SQLite's log, parts would soon reach its backstop, and every step would wait while all of them are copied.
+_CHECKPOINT_PARTS = 32
+_written = itertools.count(1)
 
 
 def put(database: Database, key: str, data: bytes | memoryview) -> None:
@@ -17,6 +22,9 @@ def put(database: Database, key: str, data: bytes | memoryview) -> None:
     for part, start in reversed(list(enumerate(range(0, len(view) or 1, PART_BYTES)))):
         with database.write() as connection:
             connection.execute(blobs.insert(), {"key": key, "part": part, "data": view[start : start + PART_BYTES]})
+        if database.local and next(_written) % _CHECKPOINT_PARTS == 0:
+            with database.read() as connection:
+                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
 
 
 def get(database: Database, key: str) -> bytes | None:
