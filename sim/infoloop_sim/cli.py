@@ -1,9 +1,8 @@
 """`infoloop-sim`. Commands import what they need when they run, so that `--help` is quick."""
 
 import contextlib
-import signal
-import sys
 from collections.abc import Callable, Mapping
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -44,15 +43,13 @@ def _picture(default: str) -> Callable[[Any], Any]:
 class _Group(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         from infoloop_client import InfoloopError
+        from infoloop_sim.server import exit_on_termination
 
-        # As an exception, SIGTERM lets a private server be stopped.
-        previous = signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        exit_on_termination()
         try:
             return super().invoke(ctx)
         except (InfoloopError, OSError) as error:
             raise click.ClickException(str(error)) from error
-        finally:
-            signal.signal(signal.SIGTERM, previous)
 
 
 @click.group(cls=_Group, context_settings={"show_default": True, "help_option_names": ["-h", "--help"]})
@@ -173,12 +170,14 @@ def reproduce(
     Runs are kept in the folder as they finish, so the same command goes on after an interruption.
     """
     from infoloop_sim.reproduce import reproduce
-    from infoloop_sim.sweep import executor
+    from infoloop_sim.sweep import parallel
 
+    if dask and not find_spec("distributed"):
+        raise click.UsageError("--dask needs Dask: install infoloop with its cluster extra")
     out.mkdir(parents=True, exist_ok=True)
-    with executor(workers, dask) as pool:
+    with parallel(workers, dask) as spread:
         for part in parts or PARTS:
-            click.echo(f"Saved {reproduce(part, out, pool, quick=quick, runs=runs or (1 if quick else 20))}")
+            click.echo(f"Saved {reproduce(part, out, spread, quick=quick, runs=runs or (1 if quick else 20))}")
 
 
 @main.command()

@@ -1,7 +1,6 @@
 """The papers' figures and tables, regenerated into one folder."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import Executor
 from pathlib import Path
 
 import numpy as np
@@ -12,20 +11,20 @@ from infoloop_sim.figures import draw_panel, draw_separation, page
 from infoloop_sim.loop import percent
 from infoloop_sim.lti import tables
 from infoloop_sim.server import local_server
-from infoloop_sim.sweep import Scores, sweep
+from infoloop_sim.sweep import Map, Scores, sweep
 
 
-def reproduce(part: str, folder: Path, pool: Executor, *, quick: bool, runs: int) -> Path:
+def reproduce(part: str, folder: Path, spread: Map, *, quick: bool, runs: int) -> Path:
     """Write `figure-2`, `figure-3`, `figure-4` or `mcc`, and return the file. A curve's numbers go beside it."""
     journal, picture, numbers = folder / "runs.jsonl", folder / f"{part}.png", folder / f"{part}.md"
     if part == "mcc":
-        numbers.write_text(tables.markdown(sweep(tables.trials(quick), runs, journal, pool)), "utf-8")
+        numbers.write_text(tables.markdown(sweep(tables.trials(quick), runs, journal, spread)), "utf-8")
         return numbers
     if part == "figure-3":
         _illustrate(papers.Point(steps=10_000) if quick else papers.Point(), picture)
         return picture
     panels = papers.panels(quick)[part]
-    results = sweep([point for panel in panels for point in panel.points], runs, journal, pool)
+    results = sweep([point for panel in panels for point in panel.points], runs, journal, spread)
     figure = page(11, 3.8)
     for axes, panel in zip(figure.subplots(1, len(panels)), panels, strict=True):
         draw_panel(axes, panel, results)

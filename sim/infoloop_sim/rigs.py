@@ -184,7 +184,7 @@ def random_plant_for(spec: Mapping[str, Any], seed: int = 0) -> Plant:
     def rest_and_room(channel: Channel) -> tuple[float, float]:
         if "min" in channel and "max" in channel:
             return (channel["min"] + channel["max"]) / 2, (channel["max"] - channel["min"]) / 2
-        limit = channel.get("min", channel.get("max", 1.0))
+        limit: float = channel["min"] if "min" in channel else channel.get("max", 1.0)
         room = abs(limit) or 1.0
         return limit + (room if "min" in channel else -room), room
 

@@ -1,6 +1,7 @@
 """A private server, for commands that were given none."""
 
 import contextlib
+import signal
 import socket
 import subprocess
 import sys
@@ -18,6 +19,11 @@ INFOLOOP = (sys.executable, "-m", "infoloop")
 class Server(NamedTuple):
     url: str
     process: subprocess.Popen[bytes]
+
+
+def exit_on_termination() -> None:
+    """Make SIGTERM an exception, so that a private server is stopped on the way out."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 def free_port() -> int:

@@ -1,10 +1,11 @@
 """Many random runs of many trials: in parallel, and resumed after an interruption."""
 
 import contextlib
+import importlib
 import json
 import multiprocessing
-from collections.abc import Iterator, Sequence
-from concurrent.futures import Executor, ProcessPoolExecutor, as_completed
+import signal
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -12,9 +13,11 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from infoloop_client import Client
-from infoloop_sim.server import local_server
+from infoloop_sim.server import exit_on_termination, local_server
 
 Scores = dict[str, float]
+Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
+"""Like `map`, but its results may come in any order."""
 # Runs that share a server's start-up, and that an interruption can cost each worker.
 _BATCH = 8
 
@@ -26,31 +29,32 @@ class Trial(Protocol):
 
 
 @contextlib.contextmanager
-def executor(workers: int | None = None, scheduler: str | None = None) -> Iterator[Executor]:
-    """The Dask cluster at `scheduler`, or else local processes."""
+def parallel(workers: int | None = None, scheduler: str | None = None) -> Iterator[Map]:
+    """A `map` over the Dask cluster at `scheduler`, or else over local processes. Leaving it ends their work."""
     if scheduler:
-        import distributed
-
-        with distributed.Client(scheduler) as cluster:  # type: ignore[no-untyped-call]
-            yield cluster.get_executor(pure=False)
+        distributed: Any = importlib.import_module("distributed")
+        with distributed.Client(scheduler) as cluster:
+            yield lambda function, items: (
+                future.result() for future in distributed.as_completed(cluster.map(function, items, pure=False))
+            )
     else:
-        pool = ProcessPoolExecutor(workers, mp_context=multiprocessing.get_context("spawn"))
-        try:
-            yield pool
-        finally:
-            pool.shutdown(cancel_futures=True)
+        with multiprocessing.get_context("spawn").Pool(workers, initializer=_leave_ending_to_parent) as pool:
+            yield pool.imap_unordered
 
 
-def sweep(trials: Sequence[Trial], runs: int, journal: Path, pool: Executor) -> dict[Any, list[Scores]]:
+def _leave_ending_to_parent() -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    exit_on_termination()
+
+
+def sweep(trials: Sequence[Trial], runs: int, journal: Path, spread: Map) -> dict[Any, list[Scores]]:
     """The scores of each trial on seeds 0 to `runs` - 1. Runs already in `journal` are not made again."""
     done = _read(journal)
     wanted = [(trial, seed) for seed in range(runs) for trial in dict.fromkeys(trials)]
     missing = [(trial, seed) for trial, seed in wanted if (repr(trial), seed) not in done]
     batches = [missing[start : start + _BATCH] for start in range(0, len(missing), _BATCH)]
-    futures = [pool.submit(_run, batch) for batch in batches]
     with tqdm(total=len(wanted), initial=len(wanted) - len(missing), unit="run", disable=None) as bar:
-        for future in as_completed(futures):
-            records = future.result()
+        for records in spread(_run, batches):
             with journal.open("a") as file:
                 # The leading line break keeps a record apart from one that an interruption cut short.
                 file.writelines("\n" + json.dumps(record) for record in records)

@@ -1,13 +1,17 @@
 import json
-from concurrent.futures import ThreadPoolExecutor
+import os
+import subprocess
+import sys
+import time
 
+import psutil
 import pytest
 from click.testing import CliRunner
 from PIL import Image
 
 from infoloop_sim import cli, papers
 from infoloop_sim.papers import Panel, Point
-from infoloop_sim.sweep import executor, sweep
+from infoloop_sim.sweep import parallel, sweep
 
 SMALL = Point(steps=1500, ar_order=1, input_order=1)
 
@@ -34,15 +38,26 @@ def test_a_figure_is_made_and_then_resumed_from_a_torn_journal(tmp_path, monkeyp
     assert json.loads(added)["seed"] == 1
     assert json.loads(added)["scores"]["infoloop"] < 0.02
 
-    with ThreadPoolExecutor() as closed:
-        pass
-    assert sweep([SMALL], 2, journal, closed)[SMALL][1] == json.loads(added)["scores"]
+    assert sweep([SMALL], 2, journal, map)[SMALL][1] == json.loads(added)["scores"]
+    assert len(journal.read_text().splitlines()) == 3
+
+
+def test_a_terminated_sweep_leaves_no_process_and_no_database(tmp_path):
+    command = [sys.executable, "-m", "infoloop_sim", "reproduce", "figure-2", "--full", "--workers", "1"]
+    with subprocess.Popen(command, cwd=tmp_path, env=os.environ | {"TMPDIR": str(tmp_path)}) as process:
+        while not any(tmp_path.glob("infoloop-*/infoloop.db")):
+            assert process.poll() is None
+            time.sleep(0.1)
+        (server,) = (each for each in psutil.Process(process.pid).children(True) if "serve" in each.cmdline())
+        process.terminate()
+    assert not server.is_running()
+    assert not any(tmp_path.glob("infoloop-*"))
 
 
 def test_a_sweep_runs_on_a_dask_cluster(tmp_path):
     distributed = pytest.importorskip("distributed")
     cluster = distributed.LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None)
-    with cluster, executor(scheduler=cluster.scheduler_address) as pool:
-        (scores,) = sweep([SMALL], 1, tmp_path / "runs.jsonl", pool)[SMALL]
+    with cluster, parallel(scheduler=cluster.scheduler_address) as spread:
+        (scores,) = sweep([SMALL], 1, tmp_path / "runs.jsonl", spread)[SMALL]
         assert cluster.scheduler.n_tasks == 1
     assert scores["infoloop"] < scores["paper"] < 0.5

@@ -35,9 +35,8 @@ def test_a_gain_one_percent_high_is_an_error_of_one_percent():
 
 def test_the_impulse_error_does_not_depend_on_an_output_unit():
     plant = dc_motor()
-    errors = []
-    for scaled in (plant, dataclasses.replace(plant, C=np.diag([1, 1e6]))):
-        errors.append(impulse_error(scaled, 0.999 * scaled.arx()[0], scaled.arx()[1]))
+    plants = (plant, dataclasses.replace(plant, C=np.diag([1, 1e6])))
+    errors = [impulse_error(each, 0.999 * each.arx()[0], each.arx()[1]) for each in plants]
     assert errors[0] == pytest.approx(errors[1])
 
 
