@@ -4,183 +4,140 @@ A measured plant is seldom quite linear, and its disturbances drift. No one esti
 winner of a comparison is often only lucky. The middle of the good ones is steadier than any of them.
 """
 
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
-from scipy.linalg import lapack
 
 from infoloop.arrays import Array, Indices
 from infoloop.batch.fit.polish import Trial
-from infoloop.batch.fit.prediction_error import Predictor
+from infoloop.batch.fit.recipes import Maker, Recipe, kinds
 from infoloop.batch.fit.record import Record
-from infoloop.batch.fit.running import FreeRun, free_run, mean_square, observability
-from infoloop.batch.fit.sections import Sections
-from infoloop.batch.fit.subspace import Moments, Realisation, Route
+from infoloop.batch.fit.running import free_run, mean_square, misfit, observability
+from infoloop.batch.fit.subspace import Moments, Realisation
 from infoloop.systems.state_space import StateSpace
 
-K = dict(per=3, tol=0.5, ridge=3.0, probe=0.2, restart=1.0, aic=1.0, centroid=1)
+Member = tuple[StateSpace, float]
+"""A model and its vote."""
+
 _FOLDS = 4
+_VOTING_BLOCKS = 16
 _RESTART_ROWS = 20
+_ORDERS_OF_A_KIND = 3
+_FURTHEST_BEHIND = 1.5
+# As a share of Akaike's: the middle of many models has already shed most of their noise.
+_PARAMETER_PRICE = 0.4
+_PROBE_ROWS, _PROBE_NOISE = 2000, 0.03
 
 
 @dataclass(frozen=True)
-class Recipe:
-    """A way to make a model: a subspace route over `horizon` rows of past, and what is done to its result."""
+class Committee:
+    """The recipes that did well on held-out rows, their misfits and votes, and the error (T, Dx) of their middle."""
 
-    route: Route
-    horizon: int
-    finish: str
-    order: int = 0
+    recipes: tuple[Recipe, ...]
+    misfits: Array
+    votes: Array
+    error: Array
 
+    @classmethod
+    def elect(
+        cls, record: Record, horizons: Sequence[int], orders: Sequence[int], progress: Callable[[float], None]
+    ) -> "Committee":
+        """Leave out each block of the record in turn, and keep the best few orders of each kind of recipe."""
+        blocks = [slice(k * len(record) // _FOLDS, (k + 1) * len(record) // _FOLDS) for k in range(_FOLDS)]
+        moments = {horizon: Moments.of(record, 2 * horizon) for horizon in horizons}
+        makers = [
+            Maker(record.without(rows), {horizon: whole.without(record, rows) for horizon, whole in moments.items()})
+            for rows in blocks
+        ]
+        offers, best = list(kinds(horizons)), []
+        for done, kind in enumerate(offers):
+            tried = []
+            for order in orders:
+                recipe = replace(kind, order=order)
+                systems = [system for maker in makers if (system := maker.make(recipe)) is not None]
+                if not systems:
+                    break
+                runs = (free_run(system, record).outputs for system in systems)
+                error = record.x - np.vstack([run[rows] for run, rows in zip(runs, blocks, strict=True)])
+                tried.append((misfit(error), recipe, error))
+            best += sorted(tried, key=lambda entry: entry[0])[:_ORDERS_OF_A_KIND]
+            progress((done + 1) / len(offers))
+        best.sort(key=lambda entry: entry[0])
+        bar = _FURTHEST_BEHIND * best[0][0] + 1e-6
+        misfits, recipes, errors = zip(*(entry for entry in best if entry[0] <= bar), strict=True)
+        votes = _votes(errors)
+        return cls(recipes, np.array(misfits), votes, _middle(np.array(errors), votes))
 
-@dataclass(frozen=True)
-class Consensus:
-    """The reduced model, and the mean square (Dx,) of the committee's errors on held-out rows."""
+    @cached_property
+    def variance(self) -> Array:
+        """The mean square (Dx,) of the held-out error."""
+        return mean_square(self.error) + 1e-14
 
-    plant: StateSpace
-    held_out: Array
-    needed: int
-    """The order that the committee's response needs, had a model never to be restarted."""
+    def members(self, record: Record) -> list[Member]:
+        """Follow the recipes on the whole of a record, and drop any that then does worse than it did on unseen rows."""
+        horizons = {recipe.horizon for recipe in self.recipes}
+        maker, sound, unsound = Maker(record, {past: Moments.of(record, 2 * past) for past in horizons}), [], []
+        for recipe, held_out, vote in zip(self.recipes, self.misfits, self.votes, strict=True):
+            if (system := maker.make(recipe)) is not None:
+                error = misfit(record.x - free_run(system, record).outputs)
+                (sound if error < 1.2 * held_out + 1e-6 else unsound).append((system, vote))
+        return sound or unsound
 
-
-def consensus(
-    record: Record, horizons: Sequence[int], orders: Sequence[int], delay: Indices, progress: Callable[[float], None]
-) -> Consensus:
-    """Cross-validate every recipe on blocks of the record, refit the good ones to all of it, and reduce their middle."""
-    moments = {horizon: Moments.of(record, 2 * horizon) for horizon in horizons}
-    recipes = list(_recipes(horizons, orders))
-    errors: dict[Recipe, list[Array]] = defaultdict(list)
-    for fold in range(_FOLDS):
-        rows = slice(fold * len(record) // _FOLDS, (fold + 1) * len(record) // _FOLDS)
-        kitchen = _Kitchen(record.without(rows), {key: value.without(record, rows) for key, value in moments.items()})
-        for recipe in recipes:
-            if (system := kitchen.make(recipe)) is not None:
-                errors[recipe].append(record.x[rows] - free_run(system, record).outputs[rows])
-        progress((fold + 1) / (_FOLDS + 2))
-    held_out = {recipe: np.vstack(parts) for recipe, parts in errors.items() if len(parts) == _FOLDS}
-    chosen = _shortlist({recipe: _loss(error) for recipe, error in held_out.items()})
-    kitchen = _Kitchen(record, moments)
-    members = [free_run(system, record) for recipe in chosen if (system := kitchen.make(recipe)) is not None]
-    error = _middle(np.array([held_out[recipe] for recipe in chosen]))
-    return _reduce(members, kitchen, record, error, orders, delay)
-
-
-def _recipes(horizons: Sequence[int], orders: Sequence[int]) -> Iterator[Recipe]:
-    for order in orders:
-        for horizon in horizons:
-            for route in ("n4sid", "cva", "predictor"):
-                yield Recipe(route, horizon, "plain", order)
-            if K["centroid"]:
-                yield Recipe("n4sid", horizon, "centred", order)
-            if K["ridge"]:
-                yield Recipe("predictor", horizon, "ridge", order)
-            yield Recipe("n4sid", horizon, "simulation", order)
-        for horizon in horizons[-2:]:
-            yield Recipe("predictor", horizon, "prediction", order)
-
-
-class _Kitchen:
-    """Makes recipes from one record, sharing the work that they have in common."""
-
-    def __init__(self, record: Record, moments: dict[int, Moments]) -> None:
-        self.record, self.moments = record, moments
-        self.realisations: dict[tuple[Route, int, bool], Realisation] = {}
-
-    def make(self, recipe: Recipe) -> StateSpace | None:
-        """The recipe's model, which is stable; or None if the window is too short for the order."""
-        record, key = self.record, (recipe.route, recipe.horizon, recipe.finish == "ridge")
-        if key not in self.realisations:
-            moments = self.moments[recipe.horizon]
-            moments = moments.blurred(K["ridge"] / moments.count) if key[2] else moments
-            self.realisations[key] = Realisation.of(moments, record.direct, recipe.route)
-        realisation = self.realisations[key]
-        if recipe.order > realisation.largest:
-            return None
-        if recipe.finish == "prediction":
-            system = Predictor.start(realisation.predictor(recipe.order), record).polished(5, 1e-3).plant
-        else:
-            system = realisation.plant(recipe.order)
-        if recipe.finish == "simulation":
-            return Trial(Sections.of(system, record), record).settled().polished(4, 1e-3).model.system()
-        system = stabilised(
-            replace(system, input_offset=0 * system.input_offset, output_offset=0 * system.output_offset)
-        )
-        if recipe.finish == "centred":
-            return replace(system, input_offset=record.u.mean(axis=0), output_offset=record.filled.mean(axis=0))
-        return free_run(system, record, refit_offset=True).system
+    def reduce(self, members: list[Member], record: Record, orders: Sequence[int], delay: Indices) -> StateSpace:
+        """Fit a model of each order to the members' middle response, and take the one that should serve best."""
+        probe, (systems, votes) = _probe(record), zip(*members, strict=True)
+        curves = np.array([system.simulate(probe) for system in systems])
+        target = Record.unbroken(probe, _middle(curves, np.array(votes)), record.direct)
+        ranked = [systems[index] for index in np.argsort([misfit(curve - target.x) for curve in curves])]
+        horizon = max(recipe.horizon for recipe in self.recipes) + 2
+        realisation = Realisation.of(Moments.of(target, 2 * horizon), record.direct, "n4sid")
+        best = np.inf, ranked[0]
+        for order in orders:
+            price = 1 + _PARAMETER_PRICE * order * (len(delay) + len(self.variance)) / record.counts.sum()
+            if price * np.sqrt(self.variance).mean() > best[0]:
+                break
+            starts = [member for member in ranked if member.order == order][:1]
+            starts += [realisation.plant(order)] if order <= realisation.largest else []
+            if not starts:
+                continue
+            trials = (Trial.start(start, target, floor=self.variance).polished(3) for start in starts)
+            trial = min(trials, key=lambda trial: trial.cost).polished(10, 1e-3)
+            system = trial.model.system()
+            restart = _restart_variance(system.delayed(delay), self.error, len(record))
+            loss = price * np.sqrt(self.variance + trial.covariance.diagonal() + restart).mean()
+            best = (loss, system) if loss < best[0] else best
+        return best[1]
 
 
-def stabilised(system: StateSpace) -> StateSpace:
-    """The model with each pole outside the unit circle reflected into it."""
-    if system.spectral_radius() < 1:
-        return system
-    form, _, real, imaginary, basis, _, _ = lapack.dgees(lambda *pole: 0, system.A)
-    moduli = np.hypot(real, imaginary)
-    blocks = np.diag(form.diagonal(-1) != 0, 1) | np.diag(form.diagonal(-1) != 0, -1) | np.eye(len(form), dtype=bool)
-    shrink = np.where(moduli < 1, 1.0, (1 - 1e-7) / np.maximum(moduli, 1) ** 2)
-    return replace(system, A=basis @ np.where(blocks, shrink * form, form) @ basis.T)
+def _probe(record: Record) -> Array:
+    """An input that is new to every member, yet of the record's kind: its own, backwards, with a little noise."""
+    own = record.excerpt(_PROBE_ROWS * 2).u[::-1]
+    probe = own if len(own) > _PROBE_ROWS // 2 else np.vstack([own, -own[::-1]])
+    probe = np.resize(probe, (max(len(probe), _PROBE_ROWS // 4), probe.shape[1]))
+    return probe + _PROBE_NOISE * np.random.default_rng(0).standard_normal(probe.shape)
 
 
-def _loss(errors: Array) -> float:
-    return float(np.sqrt(mean_square(errors)).mean())
+def _votes(errors: Sequence[Array]) -> Array:
+    """1 for a recipe that is level with the leaders, and less the more steadily it trails them from block to block."""
+    blocks = min(_VOTING_BLOCKS, len(errors[0]))
+    misfits = np.array([[misfit(block) for block in np.array_split(error, blocks)] for error in errors])
+    behind = misfits - misfits[:3].mean(axis=0)
+    score = np.maximum(behind.mean(axis=1), 0) / (behind.std(axis=1) / np.sqrt(blocks) + 1e-9)
+    return np.exp(-((score / 2.5) ** 2)) + 1e-6
 
 
-def _shortlist(losses: dict[Recipe, float]) -> list[Recipe]:
-    """The best few orders of each kind of recipe, unless they are far behind the best of all."""
-    ranked, kinds = sorted(losses, key=losses.__getitem__), defaultdict(list)
-    for recipe in ranked:
-        if losses[recipe] <= (1 + K["tol"]) * losses[ranked[0]] + 1e-6:
-            kinds[replace(recipe, order=0)].append(recipe)
-    return [recipe for kind in kinds.values() for recipe in kind[: K["per"]]]
-
-
-def _middle(curves: Array) -> Array:
-    """For each output, the geometric median of curves (members, T, Dx), which a wild member cannot drag."""
-    known = np.nan_to_num(curves)
-    middle = known.mean(axis=0)
-    for _ in range(8):
-        distance = np.sqrt(np.einsum("kto,kto->ko", known - middle, known - middle)) + 1e-100
-        weights = 1 / np.maximum(distance, np.median(distance, axis=0) / 2)
+def _middle(curves: Array, votes: Array) -> Array:
+    """For each output, the weighted geometric median of curves (members, T, Dx), which a wild member cannot drag."""
+    known = np.clip(np.nan_to_num(curves), -1e6, 1e6)
+    middle = np.median(known, axis=0)
+    for _ in range(6):
+        apart = known - middle
+        distance = np.sqrt(np.einsum("kto,kto->ko", apart, apart)) + 1e-100
+        weights = votes[:, None] / np.maximum(distance, np.median(distance, axis=0) / 2)
         middle = np.einsum("kto,ko->to", known, weights / weights.sum(axis=0))
-    return np.where(np.isnan(curves[0]), np.nan, middle)
-
-
-def _reduce(
-    members: list[FreeRun], kitchen: _Kitchen, record: Record, error: Array, orders: Sequence[int], delay: Indices
-) -> Consensus:
-    """Fit a model of each order to the members' middle response, and take the one that should serve best.
-
-    The input is the record's own, reversed, with a little white noise: new to every member, yet of the same kind.
-    """
-    length = min(max(len(record), 1000), 4000)
-    rng = np.random.default_rng(0)
-    probe = (
-        np.resize(np.vstack([record.u[::-1], -record.u]), (length, record.u.shape[1]))
-        if len(record) < length
-        else record.u[::-1][:length]
-    )
-    probe = probe + K["probe"] * rng.standard_normal(probe.shape)
-    curves = np.array([member.system.simulate(probe) for member in members])
-    target = Record(probe, _middle(curves), np.array([0, length]), np.arange(length), record.direct)
-    variance = mean_square(error) + 1e-14
-    realisation = Realisation.of(Moments.of(target, 2 * max(kitchen.moments)), record.direct, "n4sid")
-    distances = [_loss(curve - target.x) for curve in curves]
-    options = []
-    for order in orders:
-        alike = [index for index in np.argsort(distances) if members[index].system.order == order]
-        starts = [members[index].system for index in alike[:1]]
-        starts += [realisation.plant(order)] if order <= realisation.largest else []
-        if not starts:
-            continue
-        trials = (Trial(Sections.of(start, target), target, floor=variance).settled().polished(3) for start in starts)
-        trial = min(trials, key=lambda trial: trial.cost).polished(10, 1e-3)
-        system, total = trial.model.system(), variance + trial.covariance.diagonal()
-        price = 1 + K["aic"] * order * (len(delay) + len(variance)) / record.counts.sum()
-        restart = K["restart"] * _restart_variance(system.delayed(delay), error, len(record))
-        options.append((price * np.sqrt(total).mean(), price * np.sqrt(total + restart).mean(), system))
-    return Consensus(min(options, key=lambda o: o[1])[2], variance, min(options, key=lambda o: o[0])[2].order)
+    return np.where(np.isnan(curves).all(axis=0), np.nan, middle)
 
 
 def _restart_variance(system: StateSpace, error: Array, length: int) -> Array:
@@ -188,12 +145,12 @@ def _restart_variance(system: StateSpace, error: Array, length: int) -> Array:
 
     Every use of a model begins so. States that are hard to tell apart turn a little noise into a long false transient.
     """
-    window = _RESTART_ROWS
+    window = max(_RESTART_ROWS, system.order // len(system.C) + _RESTART_ROWS // 4)
     if len(error) < 2 * window or not system.order:
         return np.zeros(error.shape[1])
-    free, error = observability(system, min(length, 4000)), np.nan_to_num(error)
+    free = observability(system, min(length, _PROBE_ROWS))
     firsts = np.linspace(0, len(error) - window, 64).astype(np.int64)
-    noise = error[firsts[:, None] + np.arange(window)].reshape(len(firsts), -1)
+    noise = np.nan_to_num(error[firsts[:, None] + np.arange(window)]).reshape(len(firsts), -1)
     starts = np.linalg.lstsq(free[:window].reshape(-1, system.order), noise.T)[0]
-    transients = free[window:] @ starts
+    transients = np.tensordot(free[window:], starts, axes=1)
     return np.einsum("tok,tok->o", transients, transients) / (len(firsts) * length)

@@ -9,7 +9,8 @@ from infoloop.batch.fit.record import Record, Scales
 from infoloop.batch.fit.residuals import examine
 from infoloop.batch.fit.result import Comparison, Scores, Validation
 from infoloop.batch.fit.running import free_run, innovations, mean_square
-from infoloop.batch.fit.search import SEARCH_ROWS, Estimate
+from infoloop.batch.fit.search import Estimate
+from infoloop.batch.fit.sizes import SEARCH_ROWS
 from infoloop.batch.regression import Lags
 from infoloop.systems.state_space import StateSpace, from_arx
 
@@ -29,7 +30,7 @@ class _Errors:
 
 
 def validate(record: Record, final: Estimate, early: Estimate | None, split: int, outputs: Scales) -> Validation:
-    """Score the `final` model on the record, and the `early` one, which saw only the rows before `split`, on the rest."""
+    """Score the `final` model on the record, and the `early` one on the rows from `split`, which it did not see."""
     errors = _errors(final, record, record)
     training, residuals = _scores(errors, record.x, outputs), examine(errors.one_step, record)
     shown = errors.k_step if errors.simulation is None else errors.simulation

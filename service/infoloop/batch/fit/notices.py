@@ -12,9 +12,14 @@ _POOR_FIT = 30.0
 
 
 def model_notices(
-    stability: Stability, radius: float, validation: Validation, output_names: Sequence[str], input_names: Sequence[str]
+    stability: Stability,
+    radius: float,
+    still: bool,
+    validation: Validation,
+    output_names: Sequence[str],
+    input_names: Sequence[str],
 ) -> Iterator[Notice]:
-    """Say where a model should not be taken at face value."""
+    """Say where a model should not be taken at face value. `still` says that no input moves in the held-out rows."""
     if stability != "stable":
         what = (
             "is unstable" if stability == "unstable" else "integrates, or is too slow for this record to show it settle"
@@ -42,7 +47,15 @@ def model_notices(
         yield Notice("not_validated", "the record is too short to hold any of it out: check the model on new data")
         return
     for name, fit in zip(output_names, validation.held_out.simulation or validation.held_out.k_step, strict=True):
-        if fit is not None and fit < _POOR_FIT:
+        if fit is None or fit >= _POOR_FIT:
+            continue
+        if still:
+            yield Notice(
+                "not_validated",
+                f"no input moves in the last quarter of the record, so the held-out fit of {name!r} says little: "
+                "check the model on new data",
+            )
+        else:
             yield Notice(
                 "poor_fit",
                 f"the held-out fit of {name!r} is {fit:.0f}%: the inputs explain little of it in the last quarter of "

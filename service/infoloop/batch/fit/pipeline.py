@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from infoloop.arrays import Array, Indices
+from infoloop.arrays import Array, Indices, Mask
 from infoloop.batch.fit.evidence import validate
 from infoloop.batch.fit.excitation import excitation_notices
 from infoloop.batch.fit.motor import motor_constants
@@ -17,8 +17,8 @@ from infoloop.batch.fit.prediction_error import plant_of
 from infoloop.batch.fit.record import Record, Scales, as_record, in_units
 from infoloop.batch.fit.result import Continuous, FitResult, Residuals
 from infoloop.batch.fit.running import free_run
-from infoloop.batch.fit.search import SEARCH_ROWS, Estimate, Plan, can_polish, estimate
-from infoloop.batch.fit.sections import Sections
+from infoloop.batch.fit.search import Estimate, Plan, estimate, repeat
+from infoloop.batch.fit.sizes import SEARCH_ROWS, can_polish
 from infoloop.batch.fit.structure import Structure, find_structure
 from infoloop.batch.fit.subspace import MAX_ORDER
 from infoloop.batch.fit.uncertainty import Spread
@@ -74,14 +74,16 @@ def fit(
     whole, guessed = as_record(series, outputs, inputs)
     _require_rows(whole, order, 0 if given_delay is None else int(given_delay.max()))
     excerpt = whole.excerpt(SEARCH_ROWS)
-    structure = _settle(find_structure(excerpt), None if given_delay is None else given_delay[inputs.kept], feedthrough)
-    record = replace(whole, direct=structure.direct).delayed(structure.delay)
+    structure, passing = _settle(
+        find_structure(excerpt), None if given_delay is None else given_delay[inputs.kept], feedthrough
+    )
+    record = replace(whole, direct=passing).delayed(structure.delay)
     plan = Plan(
         structure, order, polish and can_polish(record, order), motor or (structure.feedback and feedthrough is False)
     )
-    final = estimate(record, plan, lambda fraction: report(0.5 * fraction))
+    final = estimate(record, plan, lambda fraction: report(0.8 * fraction))
     split = 3 * len(record) // 4
-    early = _early_estimate(record, split, plan, final, lambda fraction: report(0.5 + 0.4 * fraction))
+    early = _early_estimate(record, split, plan, final)
     validation = validate(record, final, early, split, outputs)
     validation = replace(validation, residuals=_widened(validation.residuals, outputs, inputs))
 
@@ -89,7 +91,14 @@ def fit(
     poor = excitation_notices(excerpt, kept_inputs, final.plant.order, feedthrough)
     radius = final.plant.spectral_radius()
     warnings = [*series.constant_notices(), *poor]
-    warnings += model_notices(final.stability, radius, validation, series.output_names, series.input_names)
+    warnings += model_notices(
+        final.stability,
+        radius,
+        bool(record.u[split:].std(axis=0).max() < 0.05),
+        validation,
+        series.output_names,
+        series.input_names,
+    )
     if guessed:
         warnings.append(Notice("missing_inputs", f"{guessed} missing input values were interpolated, which adds noise"))
     core = in_units(final.plant, outputs, inputs)
@@ -189,29 +198,29 @@ def _require_rows(record: Record, order: int | None, delay: int) -> None:
         raise too_few_rows(rows, needed, "this fit")
 
 
-def _settle(found: Structure, delay: Indices | None, feedthrough: bool | None) -> Structure:
-    """What the user states overrides what the tests found."""
+def _settle(found: Structure, delay: Indices | None, feedthrough: bool | None) -> tuple[Structure, Mask]:
+    """Let what the user states override the tests. Also mark the inputs that a simulation may pass straight through.
+
+    Feedthrough from one input makes it likely from the others. Under feedback it is not believed of the plant.
+    """
     delay = found.delay if delay is None else delay
-    direct = found.direct & (delay == 0) if feedthrough is None else np.full(len(delay), feedthrough)
-    return Structure(delay, direct, found.feedback)
+    passing = (delay == 0) & found.direct.any() if feedthrough is None else np.full(len(delay), feedthrough)
+    return Structure(delay, passing & (feedthrough or not found.feedback), found.feedback), passing
 
 
-def _early_estimate(
-    record: Record, split: int, plan: Plan, final: Estimate, progress: Callable[[float], None]
-) -> Estimate | None:
-    """The same search on the rows before `split`, if they are enough."""
+def _early_estimate(record: Record, split: int, plan: Plan, final: Estimate) -> Estimate | None:
+    """The same kind of model from the rows before `split`, if they are enough."""
     early = record.without(slice(split, None))
-    plan = plan if plan.polish else replace(plan, order=final.plant.order)
-    rows, needed = _usable_rows(early, plan.order, 0)
+    rows, needed = _usable_rows(early, final.plant.order, 0)
     if rows < needed or np.count_nonzero(record.age[split:] >= 20) < 8:
         return None
-    return estimate(early, plan, progress)
+    return repeat(final, early, plan)
 
 
 def _spread(model: Estimate, record: Record, rng: np.random.Generator) -> Spread:
     if model.predictor is not None:
         return Spread.of(model.predictor.trial, rng).mapped(plant_of)
-    return Spread.of(Trial(Sections.of(model.plant, record), record).settled(), rng)
+    return Spread.of(Trial.start(model.plant, record), rng)
 
 
 def _widened(residuals: Residuals, outputs: Scales, inputs: Scales) -> Residuals:

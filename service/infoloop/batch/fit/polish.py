@@ -9,6 +9,7 @@ from scipy.linalg import lapack
 from infoloop.arrays import Array, Indices, kernel
 from infoloop.batch.fit.record import Record
 from infoloop.batch.fit.sections import Sections, stabilise, terms
+from infoloop.systems.state_space import StateSpace
 
 EXACT = 1e-20
 """A residual variance this small, beside a signal variance of 1, is rounding."""
@@ -27,6 +28,15 @@ class Trial:
     record: Record
     correlated: bool = False
     floor: Array | float = EXACT
+
+    @classmethod
+    def start(
+        cls, system: StateSpace, record: Record, correlated: bool = False, floor: Array | float = EXACT
+    ) -> "Trial":
+        """Take a model, and give it the initial states and output offsets that suit the record."""
+        rough = cls(Sections.of(system, record), record, correlated, floor)
+        equations = rough.equations(everything=False)
+        return replace(rough, model=equations.moved(equations.solve(equations.gradient, 1e-10)))
 
     def _layout(self, everything: bool) -> tuple[Indices, Indices, Indices]:
         return _layout(self.model.order, len(self.model.C), tuple(self.record.direct.tolist()), everything)
@@ -86,11 +96,6 @@ class Trial:
         scale = np.sqrt(np.abs(matrix.diagonal()) + 1e-100)
         matrix = (matrix - reduction[:, :-1]) / scale / scale[:, None]
         return Equations(self.model, chosen, matrix, gradient, scale, eliminated, pulls, (parameters, starts))
-
-    def settled(self) -> "Trial":
-        """The trial with the best initial states and output offsets, which enter linearly."""
-        equations = self.equations(everything=False)
-        return replace(self, model=equations.moved(equations.solve(equations.gradient, 1e-10)))
 
     def polished(self, steps: int, tolerance: float = 1e-4) -> "Trial":
         """Take up to `steps` steps, and stop early once the cost falls by less than `tolerance`. It never rises."""

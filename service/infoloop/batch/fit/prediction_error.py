@@ -11,7 +11,6 @@ from infoloop.batch.fit.polish import Trial
 from infoloop.batch.fit.record import Record
 from infoloop.batch.fit.residuals import examine, failures
 from infoloop.batch.fit.running import innovations
-from infoloop.batch.fit.sections import Sections
 from infoloop.systems.state_space import StateSpace
 
 # Below this, a fall in the residual variance is the optimiser's rounding and earns no state.
@@ -29,7 +28,7 @@ class Predictor:
     def start(cls, system: StateSpace, record: Record) -> "Predictor":
         """Take a model with inputs `[u, x]`, and give it the initial states and offsets that suit the record."""
         inputs = record.for_predictor(record.filled)
-        return cls(Trial(Sections.of(system, inputs), inputs, True, NOISE_FLOOR).settled(), record)
+        return cls(Trial.start(system, inputs, correlated=True, floor=NOISE_FLOOR), record)
 
     def polished(self, steps: int, tolerance: float) -> "Predictor":
         """Lower the prediction error. Missing outputs are predicted afresh every few steps."""

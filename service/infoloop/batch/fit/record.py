@@ -10,7 +10,7 @@ from infoloop.arrays import Array, Indices, Mask
 from infoloop.batch.series import Series, runs
 from infoloop.systems.state_space import StateSpace
 
-# A break costs the states at its start. Where unknown inputs would break a record more often than this, they are filled.
+# Each break costs an initial state. Where unknown inputs would break a record more often than this, they are filled.
 _ROWS_PER_BREAK = 100
 _EXCERPT_BLOCKS = 4
 
@@ -28,6 +28,11 @@ class Record:
     bounds: Indices
     rows: Indices
     direct: Mask
+
+    @classmethod
+    def unbroken(cls, u: Array, x: Array, direct: Mask) -> "Record":
+        """A record of one segment."""
+        return cls(u, x, np.array([0, len(x)]), np.arange(len(x)), direct)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -144,7 +149,7 @@ def as_record(series: Series, outputs: Scales, inputs: Scales) -> tuple[Record, 
         for start, stop in long:
             unknown[start:stop] = True
         guessed, u = int(np.isnan(u[~unknown]).sum()), _interpolated(u)
-    record = Record(u, x, np.array([0, len(x)]), np.arange(len(x)), np.zeros(u.shape[1], dtype=bool))
+    record = Record.unbroken(u, x, np.zeros(u.shape[1], dtype=bool))
     return record.where(~unknown) if unknown.any() else record, guessed
 
 

@@ -79,6 +79,11 @@ def mean_square(errors: Array) -> Array:
     return np.einsum("to,to->o", errors, errors) / np.maximum(np.ones(len(known)) @ known, 1)
 
 
+def misfit(errors: Array) -> float:
+    """The root mean square error, averaged over the outputs. For standardised outputs it is 1 less the fit."""
+    return float(np.sqrt(mean_square(errors)).mean())
+
+
 @kernel
 def _predict(A: Array, gain: Array, C: Array, forcing: Array, state: Array, expected: Array, x: Array) -> None:
     """Add the state's part to `expected`, and fill the missing values of x with the result."""

@@ -1,29 +1,26 @@
 """From a record to one model: which estimators run, and whose answer stands."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
-from infoloop.batch.fit.committee import Consensus, consensus, stabilised
+from infoloop.batch.fit.committee import Committee
 from infoloop.batch.fit.polish import Trial
 from infoloop.batch.fit.prediction_error import Predictor, best_order, plant_of, uncorrected
 from infoloop.batch.fit.record import Record
 from infoloop.batch.fit.result import Stability
-from infoloop.batch.fit.running import free_run, mean_square
-from infoloop.batch.fit.sections import Sections
+from infoloop.batch.fit.running import free_run, mean_square, misfit
+from infoloop.batch.fit.sizes import SEARCH_ROWS, can_polish, horizon, horizons, orders
+from infoloop.batch.fit.stability import classify, persistence, stabilised
 from infoloop.batch.fit.structure import Structure
 from infoloop.batch.fit.subspace import Moments, Realisation
 from infoloop.batch.fit.uncertainty import Spread
 from infoloop.systems.state_space import StateSpace
 
-SEARCH_ROWS = 12_000
-_LADDER = (0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 56, 64)
-_MOST_PARAMETERS = 900
-# Dickey and Fuller's 1% point: nearer to 1 than this many standard errors, a pole cannot be told from an integrator.
-_UNIT_ROOT = 3.43
-LOG = []
+# A stable model whose error is above this share of the output's spread is no evidence that the plant is stable.
+_POOR = 0.6
 
 
 @dataclass(frozen=True)
@@ -34,153 +31,155 @@ class Plan:
     order: int | None
     polish: bool
     likelihood_only: bool
+    """Set where simulation error would mislead: in a known closed loop, or for physical constants."""
 
 
 @dataclass(frozen=True)
 class Estimate:
-    """A model of a record, without the dead time. `predictor` is its innovation form, if it was found as one."""
+    """A model of a record, without the dead time, and the predictor or committee that it came from, if any."""
 
     plant: StateSpace
     method: Literal["prediction_error", "averaged", "subspace"]
     stability: Stability = "stable"
     predictor: Predictor | None = None
+    committee: Committee | None = None
 
 
 def estimate(record: Record, plan: Plan, progress: Callable[[float], None]) -> Estimate:
-    """Search an excerpt of a long record for the model, then let every row refine it."""
+    """Search for the model. A long record is searched in an excerpt, and then all its rows refine the result."""
     excerpt = record.excerpt(SEARCH_ROWS)
     found = _thorough(excerpt, plan, progress) if plan.polish else _quick(excerpt, plan)
-    if excerpt is record:
-        return found
-    if found.predictor is not None and found.method == "prediction_error":
-        predictor = Predictor.start(
-            found.predictor.trial.model.system(), replace(record, direct=found.predictor.record.direct)
-        )
-        return _from_predictor(predictor.polished(3, 1 / len(record)), found.stability)
-    if found.method == "averaged":
-        trial = Trial(Sections.of(found.plant, record), record).settled().polished(3, 1 / len(record))
-        return replace(found, plant=trial.model.system())
-    return found
+    return found if excerpt is record else _refined(found, record)
 
 
-def can_polish(record: Record, order: int | None) -> bool:
-    """Whether a Gauss-Newton step, whose cost grows as the cube of the parameters, is still affordable."""
-    return _parameters(record, order or 2 * record.x.shape[1]) <= _MOST_PARAMETERS
+def repeat(chosen: Estimate, record: Record, plan: Plan) -> Estimate:
+    """Make a model of the same order by the same method, from these rows alone."""
+    excerpt, order = record.excerpt(SEARCH_ROWS), chosen.plant.order
+    if chosen.committee is not None:
+        plant = chosen.committee.reduce(chosen.committee.members(excerpt), excerpt, [order], plan.structure.delay)
+        found = replace(chosen, plant=plant)
+    elif chosen.method == "prediction_error":
+        found = _from_predictor(_most_likely(excerpt, plan, [order]), chosen.stability)
+    else:
+        moments = Moments.of(excerpt, 2 * horizon(excerpt, order, quick=True))
+        if chosen.predictor is None:
+            found = Estimate(_simulates_best(excerpt, moments, [order])[1], "subspace")
+        else:
+            predictor = _quick_predictor(_causal(excerpt, plan), moments, [order])
+            found = _from_predictor(predictor, chosen.stability, "subspace")
+    return found if excerpt is record else _refined(found, record)
 
 
-def _parameters(record: Record, order: int) -> int:
-    return order * (record.u.shape[1] + 2 * record.x.shape[1] + 2)
-
-
-def _horizon(record: Record, order: int | None, longest: int) -> int:
-    """The longest past for which there are about three windows to each regressor."""
-    channels = record.u.shape[1] + record.x.shape[1]
-    least = max(1, -(-(order or 0) // record.x.shape[1]))
-    for horizon in range(min(longest, 400 // channels), least, -1):
-        if 0.75 * np.count_nonzero(record.age >= 2 * horizon - 1) >= horizon * (3 * channels + 2):
-            return horizon
-    return least
-
-
-def _orders(record: Record, plan: Plan) -> list[int]:
-    if plan.order is not None:
-        return [plan.order]
-    outputs = record.x.shape[1]
-    orders = [n for n in _LADDER if n <= max(12 if plan.polish else 10, 3 * outputs)]
-    orders = [n for n in orders if not plan.polish or _parameters(record, n) <= _MOST_PARAMETERS]
-    return [n for n in orders if n <= 1 or 2 * n * (record.u.shape[1] + outputs) <= record.counts.sum()]
+def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> Estimate:
+    """The most likely model stands if the plant passes for linear; otherwise the committee's does."""
+    candidates = orders(record, plan.order, quick=False)
+    predictor = _most_likely(record, plan, candidates)
+    likeliest = _from_predictor(predictor, _stability(predictor))
+    progress(0.2)
+    if plan.likelihood_only or len(record.windows(2 * horizon(record, plan.order))) < 40:
+        return likeliest
+    error = record.x - free_run(stabilised(predictor.plant), record).outputs
+    # With noise in the sensors alone, the likelihood is the simulation error, and no other estimator can do better.
+    if predictor.adequate and np.all(mean_square(error) <= 1.1 * mean_square(predictor.errors) + 1e-12):
+        return likeliest
+    if plan.structure.feedback and predictor.adequate and predictor.order <= 2 * record.x.shape[1] + 2:
+        return likeliest
+    cuts = [order for order in candidates if order not in (0, 5, 10)] or candidates
+    committee = Committee.elect(record, horizons(record, plan.order), cuts, lambda done: progress(0.2 + 0.7 * done))
+    members = committee.members(record)
+    if likeliest.stability == "stable" and predictor.adequate and misfit(error) < misfit(committee.error):
+        members.append((likeliest.plant, sum(vote for _, vote in members) / 3))
+    plant = committee.reduce(members, record, candidates, plan.structure.delay)
+    if likeliest.stability != "stable" and _overrules(predictor, plant, misfit(committee.error)):
+        return likeliest
+    return Estimate(plant, "averaged", committee=committee)
 
 
 def _quick(record: Record, plan: Plan) -> Estimate:
     """One subspace model of each order, judged on the record itself."""
-    moments = Moments.of(record, 2 * _horizon(record, plan.order, 15))
-    orders = _orders(record, plan)
-    realisation = Realisation.of(moments, record.direct, "predictor")
-    order = realisation.best_order(orders, moments.count)
-    closed = plan.structure.feedback
-    if plan.likelihood_only or _lingers(realisation.plant(order), len(record)):
-        predictor = Predictor.start(realisation.predictor(order), record)
-        predictor = predictor.polished(8, 1e-3) if can_polish(record, order) else predictor
-        stability = _stability(predictor)
-        if stability != "stable" or closed:
-            return replace(_from_predictor(predictor, stability), method="subspace")
-    realisation, best, idle = Realisation.of(moments, record.direct, "n4sid"), (np.inf, realisation.plant(order)), 0
-    for order in orders:
-        if order > realisation.largest or idle == 3:
-            break
+    candidates = orders(record, plan.order, quick=True)
+    moments = Moments.of(record, 2 * horizon(record, plan.order, quick=True))
+    error, plant = _simulates_best(record, moments, candidates)
+    if plan.likelihood_only or error > _POOR / 2 or persistence(plant, len(record)) > 0.2:
+        causal = _causal(record, plan)
+        realisation = Realisation.of(moments, causal.direct, "predictor")
+        order = realisation.best_order(candidates, moments.count)
+        if plan.likelihood_only or persistence(realisation.plant(order), len(record)) > 0.2:
+            predictor = _quick_predictor(causal, moments, [order])
+            stability = _stability(predictor)
+            if plan.likelihood_only or (stability != "stable" and _overrules(predictor, plant, error)):
+                return _from_predictor(predictor, stability, "subspace")
+    return Estimate(plant, "subspace")
+
+
+def _simulates_best(record: Record, moments: Moments, candidates: Sequence[int]) -> tuple[float, StateSpace]:
+    realisation, tried = Realisation.of(moments, record.direct, "n4sid"), []
+    for order in sorted({min(order, realisation.largest) for order in candidates}):
         run = free_run(stabilised(realisation.plant(order)), record, refit_offset=True)
         price = 1 + 2 * order * (record.u.shape[1] + record.x.shape[1]) / record.counts.sum()
-        loss = price * (np.sqrt(mean_square(record.x - run.outputs)).mean() + 1e-5)
-        best, idle = ((loss, run.system), 0) if loss < best[0] else (best, idle + 1)
-    return Estimate(best[1], "subspace")
+        tried.append((price * (misfit(record.x - run.outputs) + 1e-5), run.system))
+    return min(tried, key=lambda entry: entry[0])
 
 
-def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> Estimate:
-    longest = _horizon(record, plan.order, 30)
-    least = _horizon(record, plan.order, 1)
-    horizons = sorted({max(longest // 6, least), max(2 * longest // 5, least), longest})
-    orders = _orders(record, plan)
-    agreed = None
-    if (
-        not plan.likelihood_only
-        and len(record) >= 16 * longest
-        and len(record.without(slice(0, 0)).windows(2 * longest)) > 20
-    ):
-        agreed = consensus(record, horizons, orders, plan.structure.delay, progress)
-    # Under feedback, a tie between an input and the same row's outputs is the controller's.
-    causal = replace(record, direct=record.direct & False) if plan.structure.feedback else record
-    realisations = [Realisation.of(Moments.of(causal, 2 * horizon), causal.direct, "predictor") for horizon in horizons]
+def _quick_predictor(record: Record, moments: Moments, candidates: Sequence[int]) -> Predictor:
+    realisation = Realisation.of(moments, record.direct, "predictor")
+    predictor = Predictor.start(realisation.predictor(realisation.best_order(candidates, moments.count)), record)
+    return predictor.polished(8, 1e-3) if can_polish(record, predictor.order) else predictor
+
+
+def _most_likely(record: Record, plan: Plan, candidates: Sequence[int]) -> Predictor:
+    record = _causal(record, plan)
+    pasts = horizons(record, plan.order if len(candidates) > 1 else candidates[0])
+    realisations = [Realisation.of(Moments.of(record, 2 * past), record.direct, "predictor") for past in pasts]
 
     def starts(order: int) -> list[StateSpace]:
+        """From the longest and the shortest past that show this order, and from the least simulation error."""
         systems = [realisation.predictor(order) for realisation in realisations if order <= realisation.largest]
-        simulated = Trial(Sections.of(plant_of(systems[-1]), causal), causal).settled().polished(6, 1e-3)
-        return [*systems, uncorrected(simulated.model.system())]
+        simulated = Trial.start(stabilised(plant_of(systems[-1])), record).polished(6, 1e-3)
+        return [*systems[:-1][:1], systems[-1], uncorrected(simulated.model.system())]
 
-    predictor = best_order((starts(n) for n in orders if n <= realisations[-1].largest), causal, 20)
-    stability = _stability(predictor)
-    if agreed is None or _trusted(predictor, stability, agreed, plan):
-        return _from_predictor(predictor, stability)
-    return Estimate(agreed.plant, "averaged")
+    return best_order((starts(order) for order in candidates if order <= realisations[-1].largest), record, 20)
 
 
-def _trusted(predictor: Predictor, stability: Stability, agreed: Consensus, plan: Plan) -> bool:
-    """Whether the likelihood's model stands, against the committee's."""
-    record, held_out = predictor.record, np.sqrt(agreed.held_out).mean()
-    error = np.sqrt(mean_square(record.x - free_run(stabilised(predictor.plant), record).outputs)).mean()
-    LOG.append((predictor, stability, agreed, error, held_out))
-    if stability != "stable":
-        settles = (1 - agreed.plant.spectral_radius()) * len(record) > 1
-        return predictor.adequate or held_out > 0.6 or not settles or stability == "unstable"
-    if not predictor.adequate or predictor.plant.spectral_radius() >= 1:
-        return False
-    return plan.structure.feedback or (predictor.order <= agreed.needed and error <= held_out + 1e-6)
-
-
-def _from_predictor(predictor: Predictor, stability: Stability) -> Estimate:
-    plant = predictor.plant
-    if stability == "stable" and plant.spectral_radius() >= 1:
-        plant = free_run(stabilised(plant), predictor.record, refit_offset=True).system
-    return Estimate(plant, "prediction_error", stability, predictor)
-
-
-def _lingers(plant: StateSpace, rows: int) -> bool:
-    """Whether a pulse still shows after a tenth of the record. A drifting disturbance alone does not do that."""
-    if plant.spectral_radius() < 1 - 20 / rows:
-        return False
-    with np.errstate(all="ignore"):
-        size = np.linalg.norm(plant.markov(max(rows // 8, 8)), axis=(1, 2))
-    return not size[3 * len(size) // 4 :].max() < 0.2 * size[: len(size) // 4].max()
+def _causal(record: Record, plan: Plan) -> Record:
+    """Under feedback, a tie between an input and the same row's outputs is the controller's, not feedthrough."""
+    return replace(record, direct=plan.structure.direct)
 
 
 def _stability(predictor: Predictor) -> Stability:
-    plant, rows = predictor.plant, len(predictor.record)
-    if not _lingers(plant, rows):
+    rows = len(predictor.record)
+    if persistence(predictor.plant, rows) < 0.2:
         return "stable"
-    growth = plant.spectral_radius() - 1
-    deviation = 5 / rows
-    if can_polish(predictor.record, predictor.order):
-        spread = Spread.of(predictor.trial, np.random.default_rng(0)).mapped(plant_of)
-        deviation = max(float(spread.errors(StateSpace.spectral_radius).std()), 1e-7)
-    if growth > max(_UNIT_ROOT * deviation, 1 / rows):
-        return "unstable"
-    return "stable" if growth < -_UNIT_ROOT * deviation else "integrating"
+    if not can_polish(predictor.record, predictor.order):
+        return classify(predictor.plant, 2 / rows, rows)
+    spread = Spread.of(predictor.trial, np.random.default_rng(0), draws=40).mapped(plant_of)
+    return classify(predictor.plant, float(spread.errors(StateSpace.spectral_radius).std()), rows)
+
+
+def _overrules(predictor: Predictor, stable: StateSpace, error: float) -> bool:
+    """Whether a model that does not settle stands against a stable one, which simulates with this error."""
+    rows = len(predictor.record)
+    simple = predictor.adequate and predictor.order <= 2 * predictor.record.x.shape[1] + 2
+    if error > _POOR or (simple and persistence(predictor.plant, rows) > 0.75):
+        return True
+    return persistence(stable, rows) > 0.9 and persistence(predictor.plant, rows) > 0.9
+
+
+def _from_predictor(
+    predictor: Predictor, stability: Stability, method: Literal["prediction_error", "subspace"] = "prediction_error"
+) -> Estimate:
+    plant = predictor.plant
+    if stability == "stable" and plant.spectral_radius() >= 1:
+        plant = free_run(stabilised(plant), predictor.record, refit_offset=True).system
+    return Estimate(plant, method, stability, predictor)
+
+
+def _refined(found: Estimate, record: Record) -> Estimate:
+    """A few steps on all the rows, from the model of an excerpt."""
+    if not can_polish(record, found.plant.order):
+        return found
+    if found.predictor is None:
+        return replace(found, plant=Trial.start(found.plant, record).polished(2, 1 / len(record)).model.system())
+    record = replace(record, direct=found.predictor.record.direct)
+    predictor = Predictor.start(found.predictor.trial.model.system(), record).polished(2, 1 / len(record))
+    return replace(_from_predictor(predictor, found.stability), method=found.method)

@@ -33,7 +33,7 @@ class Sections:
 
     @classmethod
     def of(cls, system: StateSpace, record: Record) -> "Sections":
-        """Split a model that has no input offset. Unstable poles are reflected into the unit circle."""
+        """Split a model, of which only the matrices count. Unstable poles are reflected into the unit circle."""
         A, basis = _separated(system.A)
         size, inputs = system.order + system.order % 2, system.B.shape[1]
         drive, C = np.zeros((size, inputs + 2)), np.zeros((len(system.C), size))
@@ -43,7 +43,7 @@ class Sections:
             block = moved[first : first + 2, inputs + first : inputs + first + 2]
             drive[first : first + len(block), inputs : inputs + len(block)] = block
         stabilise(drive)
-        D = np.column_stack([system.D * record.direct, system.output_offset])
+        D = np.column_stack([system.D * record.direct, np.zeros(len(C))])
         return cls(drive, C, D, np.zeros((len(record.segments), size)), system.order)
 
     def system(self) -> StateSpace:

@@ -96,11 +96,11 @@ class _LagTests:
         if not len(matters):
             return 1
         first = int(matters[0])
-        # Lags of a smooth input stand in for one another, so an earlier lag may only have had nothing new to add.
-        if first > 1 and novelty[first - 1] < novelty[first] / 2:
-            return 1
+        # The lags of a smooth input stand in for one another, so the earlier ones may only have had nothing to add.
+        if first > 1 and novelty[first - 1] < max(novelty[first] / 2, novelty[-1] / 5):
+            return max(min(first, int(windows[index]) - self.order // 2), 1)
         # A response that sets in faintly may have begun unseen.
-        return first if first <= 1 or p_values[first] < _CERTAIN**2 else max(first - 2, 1)
+        return first if first <= 1 or p_values[first] < _CERTAIN**2 else max(first - 3, 1)
 
     def feedback(self, windows: Indices) -> bool:
         """Sims' test: only through feedback can later inputs explain an output."""

@@ -14,7 +14,6 @@ from infoloop.arrays import Array
 from infoloop.batch.fit.polish import Trial
 from infoloop.systems.state_space import StateSpace
 
-_DRAWS = 199
 # The models are moved by this fraction of a draw: little enough for every result to change in proportion.
 _NUDGE = 1e-5
 
@@ -27,11 +26,11 @@ class Spread:
     nudged: tuple[StateSpace, ...]
 
     @classmethod
-    def of(cls, trial: Trial, rng: np.random.Generator) -> "Spread":
+    def of(cls, trial: Trial, rng: np.random.Generator, draws: int = 199) -> "Spread":
         """The spread of a model that stands at or near the least cost of its trial."""
         model, record, equations = trial.model, trial.record, trial.equations()
         residuals = np.nan_to_num(record.x - model.simulate(record)).T
-        twice, shifts = np.hstack([residuals, residuals]), rng.integers(len(record), size=_DRAWS)
+        twice, shifts = np.hstack([residuals, residuals]), rng.integers(len(record), size=draws)
         products: Array = np.zeros(())
         for segment, rows, table in model.signals(record):
             shifted = sliding_window_view(twice, len(table), axis=1)[:, shifts + rows.start]
@@ -39,7 +38,7 @@ class Spread:
             products = products + gradients
         values = record.counts.sum()
         used = len(equations.chosen) - 2 * model.order + model.order * len(record.segments)
-        inflation = np.sqrt(values / max(values - used, 1)) * rng.choice([-1.0, 1.0], size=(_DRAWS, 1))
+        inflation = np.sqrt(values / max(values - used, 1)) * rng.choice([-1.0, 1.0], size=(draws, 1))
         steps = equations.solve(_NUDGE * inflation * products, 1e-11)
         return cls(model.system(), tuple(equations.moved(step).system() for step in steps))
 
