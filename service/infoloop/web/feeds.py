@@ -1,0 +1,127 @@
+"""What the viewers of a session see, computed once for all of them, and only as often as the loops can spare."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Hashable
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
+
+from orjson import Fragment
+
+from infoloop.online.estimate import ArxModel
+from infoloop.runtime.encoding import encode
+from infoloop.runtime.jobs.workers import Pool
+from infoloop.runtime.log import LogReader
+from infoloop.runtime.messages import Summary
+from infoloop.runtime.sessions import Sessions
+from infoloop.store import journal
+from infoloop.store.database import Database
+from infoloop.store.sessions import Record
+from infoloop.web import session_view
+
+_T = TypeVar("_T")
+
+FRAME_SECONDS = 0.25
+# After each refresh a part rests for this many times the processor time that it took.
+_THREAD_REST, _WORKER_REST = 50, 5
+# A model with no more pairs of channels than this takes only milliseconds.
+_SMALL_PAIRS = 16
+
+
+class _Part:
+    """A piece of the view. `compute` returns its JSON, and the seconds for which to rest before the next."""
+
+    def __init__(self, compute: Callable[[Record], Awaitable[tuple[bytes, float]]], seconds: float) -> None:
+        self._compute, self._seconds = compute, seconds
+        self._state: Hashable = None
+        self._task: asyncio.Task[None] | None = None
+        self._due = 0.0
+        self.json: Fragment | None = None
+
+    def refresh(self, record: Record, state: Hashable) -> "asyncio.Task[None]":
+        """Start a refresh if `state` is news and one is due. Returns the latest, or raises what that failed with."""
+        if self._task and self._task.done():
+            finished, self._task = self._task, None
+            finished.result()
+            self._task = finished
+        if not self._task or (self._task.done() and state != self._state and time.monotonic() >= self._due):
+            self._state, self._task = state, asyncio.create_task(self._run(record))
+        return self._task
+
+    async def _run(self, record: Record) -> None:
+        start = time.monotonic()
+        json, rest = await self._compute(record)
+        self.json, self._due = Fragment(json), max(start + self._seconds, time.monotonic() + rest)
+
+
+class Feed:
+    """One session's view: its `status`, and the parts `recent`, `history` and `model`. It works only when asked."""
+
+    def __init__(self, database: Database, sessions: Sessions, workers: Pool, id: str) -> None:
+        self._database, self._sessions, self._workers, self._id = database, sessions, workers, id
+        self._model: ArxModel | None = None
+        self._parts = {
+            "recent": _Part(self._recent, 0.8 * FRAME_SECONDS),
+            "history": _Part(self._history, 1.0),
+            "model": _Part(self._knowledge, 1.0),
+        }
+
+    async def frame(self, seen: dict[str, Fragment]) -> bytes:
+        """The status, and the parts that are not in `seen`, to which they are added. Slow parts come in a later one."""
+        record, status = await self._status()
+        pending = [
+            part.refresh(record, (status.t, name == "recent" and self._model and self._model.samples))
+            for name, part in self._parts.items()
+        ]
+        await asyncio.wait(pending, timeout=FRAME_SECONDS / 5)
+        news = {name: part.json for name, part in self._parts.items() if part.json and part.json is not seen.get(name)}
+        seen |= news
+        return encode({"status": status, "now": time.time(), **news})
+
+    async def whole(self) -> bytes:
+        """The status and every part, as they are now."""
+        record, status = await self._status()
+        parts = {"model": self._knowledge, "recent": self._recent, "history": self._history}
+        fresh = {name: Fragment((await compute(record))[0]) for name, compute in parts.items()}
+        return encode({"status": status, "now": time.time(), **fresh})
+
+    async def _status(self) -> tuple[Record, Summary]:
+        """From the journal alone, so that it never waits for the session, nor the session for it."""
+        record = await self._sessions.find(self._id)
+        return record, Summary.of(record, await self._database.call(journal.last, self._database, record.key))
+
+    async def _recent(self, record: Record) -> tuple[bytes, float]:
+        return await _in_thread(lambda: session_view.recent(LogReader(self._database, record), self._model))
+
+    async def _history(self, record: Record) -> tuple[bytes, float]:
+        return await _in_thread(lambda: session_view.history(LogReader(self._database, record)))
+
+    async def _knowledge(self, record: Record) -> tuple[bytes, float]:
+        """A worker shares no lock with the loops, but may have to start: so a small first model is made here."""
+        details, estimate = await self._sessions.status(record.id), await self._sessions.estimate(record.id)
+        spec, facts = details.spec, {"t": details.t, "crossings": details.crossings}
+        here = self._model is None and len(spec.inputs) * len(spec.outputs) <= _SMALL_PAIRS
+        call: Callable[..., Awaitable[Any]] = asyncio.to_thread if here else self._workers.call
+        (self._model, json), seconds = await call(_timed, session_view.knowledge, spec, estimate, facts)
+        return json, _WORKER_REST * seconds
+
+
+class Feeds:
+    """A session's feed lives for as long as it has a viewer."""
+
+    def __init__(self, database: Database, sessions: Sessions, workers: Pool) -> None:
+        self._shared = database, sessions, workers
+        self._feeds: WeakValueDictionary[str, Feed] = WeakValueDictionary()
+
+    def __getitem__(self, id: str) -> Feed:
+        return self._feeds.setdefault(id, Feed(*self._shared, id))
+
+
+async def _in_thread(compute: Callable[[], bytes]) -> tuple[bytes, float]:
+    json, seconds = await asyncio.to_thread(_timed, compute)
+    return json, _THREAD_REST * seconds
+
+
+def _timed(function: Callable[..., _T], *args: Any) -> tuple[_T, float]:
+    start = time.thread_time()
+    return function(*args), time.thread_time() - start

@@ -1,0 +1,117 @@
+// A session, drawn from the frames of its live view or from the one frame in its report.
+
+import { h } from "../lib/dom.js";
+import { capital, clock, count, counted, duration, moment, percent } from "../lib/format.js";
+import { plot } from "../lib/plot.js";
+import { badge, card, facts, heading, notices, rewritten, table } from "../lib/widgets.js";
+import { polesCard } from "./poles.js";
+import { responsesCard } from "./responses.js";
+import { forecastCard, signalsCard } from "./signals.js";
+
+const TONES = { running: "good", recovering: "warning", stopping: "warning", finished: "plain" };
+
+export const sessionName = ({ name, id }) => name ?? `Session ${id.slice(0, 8)}`;
+
+/** Whether the plant has missed enough steps that it cannot be called connected. */
+export const isSilent = ({ t, updated, spec }, now) => t === 0 || now - updated > 3 + 3 * (spec.sample_time ?? 2);
+
+export function statusBadge(session, now) {
+  if (session.status === "running" && isSilent(session, now)) return badge("Waiting for the plant");
+  return badge(capital(session.status), TONES[session.status]);
+}
+
+/** A view of frames. `actions` go beside the title, and `lead` above the plots. */
+export function sessionView(session, { actions, lead } = {}) {
+  const { spec } = session;
+  const time = clock(spec.sample_time);
+  const [outputs, inputs] = [spec.outputs, spec.inputs].map((channels) => channels.map(({ name }) => name));
+  const state = {};
+
+  const summary = rewritten("div", (state) => facts(figures(state, time)));
+  const warnings = rewritten("div", (state) => notices(warningsOf(state)));
+  const signals = signalsCard(spec, time);
+  const error = errorCard(spec);
+  const [poles, responses, forecast] = [polesCard(time), responsesCard(outputs, inputs, time), forecastCard(spec, time)];
+  const model = h("div.stack", h("div.halves", error.element, poles.element), responses.element, forecast.element);
+  warnings.element.role = "status";
+
+  function show(frame) {
+    Object.assign(state, frame);
+    summary.show(state);
+    warnings.show(state);
+    signals.element.hidden = !state.status.t;
+    model.hidden = !state.model?.responses;
+    if (frame.recent || frame.history) signals.show(state);
+    if (frame.history) error.show(frame.history);
+    if (frame.model?.responses) {
+      poles.show(frame.model.responses.poles);
+      responses.show(frame.model.responses);
+      if (frame.model.forecast) forecast.show(frame.model.forecast);
+      forecast.element.hidden = !frame.model.forecast;
+    }
+  }
+
+  const top = heading(sessionName(session), `Session ${session.id}, created ${moment(session.created)}`, actions);
+  const parts = [summary.element, warnings.element, lead, signals.element, model, settings(session)];
+  return { element: h("div.stack", top, parts), show };
+}
+
+function figures({ status, model, now }, time) {
+  const { max_steps: most, relative_error: target } = status.spec.stop;
+  const limited = status.spec.outputs.some(({ min, max }) => min != null || max != null);
+  const silent = status.t > 0 && (status.status === "finished" || isSilent(status, now));
+  const silence = status.status === "finished" ? moment(status.updated) : `no step for ${ago(now - status.updated)}`;
+  const ran = status.spec.sample_time && time.span(status.t);
+  return [
+    ["Status", statusBadge(status, now), silent && silence],
+    ["Steps", count(status.t), [most && `of at most ${count(most)}`, ran].filter(Boolean).join(" · ")],
+    ["Model error", percent(status.relative_error), target ? `stops at ${percent(target)}` : "no target set"],
+    ["Outside a limit", limited && model ? counted(model.crossings, "step") : "–", !limited && "no output has limits"],
+    model?.responses
+      ? ["Model orders", `${model.ar_order}, ${model.input_order}`, `output, input; at step ${count(model.t)}`]
+      : ["Model orders", "–", model ? "too few steps for a model" : "working out the model"],
+  ];
+}
+
+const ago = (seconds) => duration(Math.round(seconds), 2);
+
+function warningsOf({ status, model, now }) {
+  const stranded = status.status === "stopping" && status.t > 0 && isSilent(status, now);
+  const message = "the stop has not reached the plant, which has sent no step lately; check that it is at rest";
+  const ordinary = status.status === "finished" && ["max_steps", "stopped"].includes(status.notice?.code);
+  return [stranded && { message }, !ordinary && status.notice, ...(model?.warnings ?? [])].filter(Boolean);
+}
+
+function errorCard({ stop }) {
+  const target = stop.relative_error;
+  const { element, show } = plot({
+    title: "Relative error",
+    lines: [{ colour: "model" }],
+    rules: target ? [{ y: target, colour: "good", label: `target ${percent(target)}` }] : [],
+    x: { label: "step" },
+    y: { log: true, format: percent },
+    height: 200,
+  });
+  const note = "A bound on the error of the impulse response that holds nine times in ten.";
+  return {
+    element: card({ title: "Model error", note }, element),
+    show: (history) => show({ x: history.t, curves: [{ value: history.relative_error }] }),
+  };
+}
+
+function settings({ spec, prior_rows: earlier }) {
+  const chosen = (value) => value ?? "chosen from the data";
+  const rows = [
+    ["Sample time", spec.sample_time ? duration(spec.sample_time, 6) : "not given"],
+    ["Objective", spec.design.objective.replace("_", " ")],
+    ["Output order", chosen(spec.model.ar_order)],
+    ["Input order", chosen(spec.model.input_order)],
+    ["Longest dead time guarded against", counted(spec.model.max_delay, "sample")],
+    ["Forgetting factor", spec.model.forgetting],
+    ["Rows of earlier data", count(earlier)],
+    ["Seed", spec.seed],
+  ];
+  const inputs = spec.inputs.map((each) => [each.name, each.min, each.max, each.rest, each.max_change ?? "any"]);
+  const tables = [table(["Setting", "Value"], rows), table(["Input", "Min", "Max", "Rest", "Largest change"], inputs)];
+  return h("details.card", h("summary", "Settings"), h("div.halves", tables));
+}
