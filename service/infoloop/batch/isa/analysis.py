@@ -53,9 +53,9 @@ def isa(
     """Find the independent subspaces of the noise that drives outputs x (T, Dx) under inputs u (T, Du).
 
     The model is `x = A s` with `s_{t+1} = sum_i F_i s_{t-i} + sum_j B_j u_{t+1-j} + offset + e_{t+1}`, where e consists
-    of independent groups, at most one of them Gaussian. The sizes `dims` and the orders come from the data unless given;
-    `ar_order=0` means a mixture without dynamics. `method` "ica" stops after ICA and grouping, and "jfd" groups as the
-    ARX-IPA paper does. Raises `DataError` for malformed data, too few rows, or `dims` that do not add up.
+    of independent groups, at most one of them Gaussian. The sizes `dims` and the orders come from the data unless
+    given; `ar_order=0` means a mixture without dynamics. `method` "ica" stops after ICA and grouping, and "jfd" groups
+    as the ARX-IPA paper does. Raises `DataError` for malformed data, too few rows, or `dims` that do not add up.
     """
     series = as_series(x, u, output_names=output_names, input_names=input_names)
     _check_options(dims, ar_order, input_order, method, has_inputs=series.u.shape[1] > 0)
@@ -120,15 +120,11 @@ def _by_likelihood(
     """Refine, and refine once more if the sharper sources group differently. A round that does harm is undone."""
 
     def refined(solution: _Solution, groups: Groups, progress: Callable[[float], None] = lambda _: None) -> _Solution:
-        order = np.concatenate(groups)
-        permutation = np.eye(len(order))[order]
-        arranged = solution.separation.whitened(groups).transformed(permutation)
-        outcome = refine(innovations, arranged, consecutive(groups), solution.structure.gaussian[order], rng, progress)
-        separation = outcome.separation.transformed(permutation.T)
-        structure = Structure(_sources(innovations, separation), dims, rng)
+        outcome = refine(innovations, solution.separation, groups, solution.structure.gaussian, rng, progress)
+        structure = Structure(_sources(innovations, outcome.separation), dims, rng, refined=True)
         if _is_worse(structure, solution.structure, groups):
             return solution
-        return _Solution(separation, structure, groups, outcome.families, outcome.converged)
+        return _Solution(outcome.separation, structure, groups, outcome.families, outcome.converged)
 
     solution = refined(start, start.groups, progress)
     if innovations.lags.ar_order and solution.structure.spiky.any():

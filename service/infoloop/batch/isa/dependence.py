@@ -37,7 +37,7 @@ class Correlations:
     slow signal, whose samples are worth less, is not taken for a dependent one.
     """
 
-    def __init__(self, y: Singles) -> None:
+    def __init__(self, y: Singles, *, refined: bool = False) -> None:
         self.samples = y.shape[1]
         middle, width = bulk(y)
         self._bins, shares = binned((y - middle) * (0.8 / width.clip(0.02)))
@@ -50,9 +50,10 @@ class Correlations:
                 total += features @ features.T / segment.shape[1]
         self._squares = self._summed_squares(self._parts)
         scatter = (self._squares.mean(0) - self._summed_squares(self._parts.mean(0))) / (SEGMENTS - 1)
-        # Whitening leaves a trace of 1 / sqrt(T) of each source in the others, which a sharp marginal picks up.
+        # Whitening leaves a trace of 1 / sqrt(T) of each source in the others, which a sharp marginal picks up
+        # until the sources are refined.
         sharpness = ((np.gradient(weighted, CENTRES, axis=2) @ shares[..., None]) ** 2).sum((1, 2))
-        self._leak = np.add.outer(sharpness, sharpness) / (2 * self.samples)
+        self._leak = 0 if refined else np.add.outer(sharpness, sharpness) / (2 * self.samples)
         self.inflation = np.maximum(scatter * self.samples / _WEIGHTS.sum() ** 2, 1)
 
     def dependence(self, segments: slice | Indices = slice(None)) -> Dependence:
@@ -109,7 +110,7 @@ def _products(features: Singles, subsets: Indices) -> Singles:
 
 
 def _rank_polynomials(shares: Array, degree: int) -> Array:
-    """Tables (d, degree, BINS): the expected Legendre polynomials of each component's rank once a little noise is added.
+    """Tables (d, degree, BINS): Legendre polynomials of each component's rank, averaged over a little added noise.
 
     They have mean zero on the data, and are nearly orthonormal where the marginal is smooth.
     """

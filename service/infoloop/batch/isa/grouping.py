@@ -25,10 +25,15 @@ def find_groups(dependence: Dependence) -> Groups:
     """
     size = len(dependence.matrix)
     groups = []
-    for cluster in _link(dependence, list(range(size)), strict=False):
+    for cluster in clusters(dependence):
         swollen = len(cluster) > min(MAX_SIZE, max(4, size // 2))
         groups += _link(dependence, cluster, strict=True) if swollen else [cluster]
     return groups
+
+
+def clusters(dependence: Dependence) -> Groups:
+    """The sets of components that are significantly dependent, however large."""
+    return _link(dependence, list(range(len(dependence.matrix))), strict=False)
 
 
 def significance(dependence: Dependence, groups: Groups) -> Array:
@@ -63,7 +68,9 @@ def _link(dependence: Dependence, members: list[int], *, strict: bool) -> Groups
         if links[a, b] <= 0:
             return [group for groups in accepted for group in groups]
         clusters[a] = sorted(clusters[a] + clusters[b])
-        significant = mean[a, b] > _chance(noise[a, b], sizes[a] * sizes[b])
+        # A link far weaker than those inside may be no more than the error of ICA, so it needs more evidence.
+        doubt = 4 if mean[a, b] < cohesion[[a, b]].max() / 12 else 1
+        significant = mean[a, b] > doubt * _chance(noise[a, b], sizes[a] * sizes[b])
         accepted[a], accepted[b] = [clusters[a]] if significant else accepted[a] + accepted[b], []
         cohesion[a] = mean[a, b]
         for matrix in (mean, noise):

@@ -9,7 +9,9 @@ import numpy as np
 
 from infoloop.arrays import Array, Mask
 from infoloop.batch.isa.dependence import Correlations
+from infoloop.batch.isa.grouping import clusters
 from infoloop.batch.isa.marginals import BLUR, CENTRES, WIDTHS, Singles, binned, bulk, look_up, shuffled_runs, spiky
+from infoloop.batch.isa.splitting import MAX_SIZE, splitting_rotation
 
 _ANGLE = np.arctan(CENTRES / 2)
 _WAVES = [(frequency, phase) for frequency in (2, 4, 6, 8, 10) for phase in (0, np.pi / 2)]
@@ -17,7 +19,6 @@ _BASIS = np.array([_ANGLE**0, CENTRES, *(np.sin(k * _ANGLE + phase) for k, phase
 _SLOPES = np.gradient(_BASIS, CENTRES, axis=1)
 _COARSE, _FINE = 5, len(_BASIS)
 _RIDGE = 3.0  # in samples
-_TURNS = np.array([[[np.cos(a), np.sin(a)], [-np.sin(a), np.cos(a)]] for a in np.arange(8) * np.pi / 16])
 
 
 def ica(z: Singles, rng: np.random.Generator) -> Array:
@@ -30,7 +31,7 @@ def ica(z: Singles, rng: np.random.Generator) -> Array:
     rotation = _descend(few, rotation, _COARSE, iterations=25)
     rotation = _descend(few, rotation, _FINE, iterations=10)
     for _ in range(4):
-        escaped = _escape(few[:, :2048], rotation)
+        escaped = _escape(few[:, :4096], rotation, rng)
         if escaped is None:
             break
         rotation = _descend(few, escaped, _FINE, iterations=10)
@@ -64,23 +65,29 @@ def _descend(z: Singles, rotation: Array, n_functions: int, iterations: int) -> 
     return rotation
 
 
-def _escape(z: Singles, rotation: Array) -> Array | None:
-    """Leave a local optimum by turning dependent pairs through a wide angle, where that lowers their entropy.
+def _escape(z: Singles, rotation: Array, rng: np.random.Generator) -> Array | None:
+    """A rotation outside this local optimum, if there is reason to look for one.
 
-    Sources with several modes have such optima: the sum and difference of two lattices are lattices too.
+    A poor optimum mixes subspaces, which then show as one cluster of dependent components. Each cluster that seems to
+    split starts again from the basis that splits it, and keeps the outcome if its entropy falls or it comes apart.
     """
     y = rotation.astype(np.float32) @ z
-    dependence = Correlations(y).dependence()
-    strength = np.triu(dependence.matrix / dependence.noise)
-    pairs = np.argwhere(strength > 10)
-    turned, moved = rotation.copy(), False
-    for pair in pairs[np.argsort(-strength[*pairs.T])[: 2 * len(y)]]:
-        shares = binned(_TURNS.reshape(-1, 2).astype(np.float32) @ y[pair])[1] @ BLUR
-        entropy = -(shares * np.log(shares / WIDTHS + 1e-12)).sum(1).reshape(-1, 2).sum(1)
-        if entropy.min() < entropy[0] - 0.02 - 20 / y.shape[1]:
-            turn = _TURNS[entropy.argmin()]
-            y[pair], turned[pair], moved = turn @ y[pair], turn @ turned[pair], True
-    return turned if moved else None
+    escaped, moved = rotation.copy(), False
+    for cluster in clusters(Correlations(y).dependence()):
+        turn = splitting_rotation(y[cluster], rng) if 1 < len(cluster) <= MAX_SIZE else None
+        if turn is None:
+            continue
+        turn = _descend(y[cluster], turn, _FINE, iterations=5)
+        turned = turn.astype(np.float32) @ y[cluster]
+        if _entropy(turned) < _entropy(y[cluster]) - 0.02 or len(clusters(Correlations(turned).dependence())) > 1:
+            escaped[cluster], moved = turn @ rotation[cluster], True
+    return escaped if moved else None
+
+
+def _entropy(y: Singles) -> float:
+    """The sum of the marginal entropies."""
+    shares = binned(y)[1] @ BLUR
+    return -(shares * np.log(shares / WIDTHS + 1e-12)).sum()
 
 
 def _sharpen(z: Singles, demixing: Array, narrow: Mask) -> Array:

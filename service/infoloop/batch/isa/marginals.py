@@ -54,11 +54,12 @@ def binned(y: Singles) -> tuple[Bins, Array]:
 def legendre_of_ranks(shares: Array, degree: int) -> Array:
     """Tables (d, degree, BINS) of the orthonormal Legendre polynomials, from degree 1, of ranks in these histograms."""
     ranks = 2 * np.cumsum(shares, axis=-1) - shares - 1
-    return (np.polynomial.legendre.legvander(ranks, degree) * np.sqrt(2 * np.arange(degree + 1) + 1)).mT[..., 1:, :]
+    legendre = np.asarray(np.polynomial.legendre.legvander(ranks, degree), float)
+    return (legendre * np.sqrt(2 * np.arange(degree + 1) + 1)).mT[..., 1:, :]
 
 
 def non_gaussianity(y: Singles) -> Array:
-    """Neyman's smooth test for each component of y (d, T), of unit variance: near chi-squared with 8 degrees if Gaussian."""
+    """Neyman's smooth test for each component of y (d, T), of unit variance: about chi-squared(8) for a Gaussian."""
     gaussian = np.exp(-(CENTRES**2) / 2) * WIDTHS
     gaussian /= gaussian.sum()
     return y.shape[1] * (((binned(y)[1] - gaussian) @ legendre_of_ranks(gaussian, 10).T) ** 2).sum(1)

@@ -8,9 +8,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from infoloop.arrays import Array, Mask
-from infoloop.batch.isa.grouping import Groups, same_group
+from infoloop.batch.isa.grouping import Groups, consecutive, same_group
 from infoloop.batch.isa.innovations import Innovations, Separation
 from infoloop.batch.isa.marginals import shuffled_runs
 from infoloop.batch.isa.scores import BlockScore
@@ -19,7 +20,6 @@ _MAX_ITERATIONS = 15
 _SMALL_STEP = 1e-4  # sources with no noise never reach a statistical floor
 _SMALL_GAIN = 0.3  # a step's square, in units of its own sampling variance
 _LONGEST_STEP = 0.3
-HOOK = None
 
 
 @dataclass(frozen=True)
@@ -43,59 +43,53 @@ def refine(
     rows = innovations.rows[shuffled_runs(len(innovations.rows), rng)]
     size, samples = innovations.rank, len(rows)
     scores = [None if gaussian[group].all() else BlockScore(len(group), samples) for group in groups]
-    between = ~same_group(groups)
+    permutation = np.eye(size)[np.concatenate(groups)]
+    separation, groups = start.whitened(groups).transformed(permutation), consecutive(groups)
+    blocks = [slice(group[0], group[-1] + 1) for group in groups]
     y, psi = np.empty((2, size, samples))
-    separation, damping, last = start, np.ones((size, 1)), None
+    damping, last = np.ones((size, 1)), np.zeros((size, size + start.correction.shape[1]))
     for iteration in range(_MAX_ITERATIONS):
         innovations.sources(separation, rows, y)
-        information = np.eye(size)
-        for group, score in zip(groups, scores, strict=True):
-            block = slice(group[0], group[-1] + 1)
-            if score:
-                information[block, block] = score.estimate(y[block], psi[block])
-            else:
-                psi[block] = y[block]
-        step, gains = newton_step(
-            psi @ y.T / samples, innovations.correlations(psi, rows), information, groups, samples
-        )
-        for group in groups:
-            if last is not None:
-                overshot = np.vdot(step[group], last[group]) < -0.5 * np.vdot(last[group], last[group])
-                damping[group] *= 0.5 if overshot else 1
-        last = step
-        step = damping * step
-        step *= min(1, _LONGEST_STEP / np.linalg.norm(step, axis=1).max(initial=1e-300))
+        information = [
+            score.estimate(y[block], psi[block]) if score else _gaussian_score(y[block], psi[block])
+            for block, score in zip(blocks, scores, strict=True)
+        ]
+        newton, variance = newton_step(psi @ y.T / samples, innovations.correlations(psi, rows), information, samples)
+        for block in blocks:
+            if np.vdot(newton[block], last[block]) < -0.5 * np.vdot(last[block], last[block]):
+                damping[block] /= 2  # the last step overshot
+        last, step = newton, damping * newton
+        step /= max(1, np.linalg.norm(step, axis=1).max() / _LONGEST_STEP)
         moved = Separation(separation.demixing, separation.correction + step[:, size:])
         separation = moved.transformed(np.eye(size) + step[:, :size]).whitened(groups)
         progress(1 - 0.7 ** (iteration + 1))
-        left = np.minimum(damping**2 * gains / _SMALL_GAIN, (step / _SMALL_STEP) ** 2)
-        if HOOK:
-            HOOK(separation, left[:, :size].sum() / max(between.sum(), 1), left[:, size:].mean(), damping, scores)
-        if left[:, :size].sum() <= between.sum() and left[:, size:].mean() <= 1:
+        excess = step**2 / np.maximum(_SMALL_GAIN * variance, _SMALL_STEP**2)
+        if converged := excess[:, :size].sum() <= (~same_group(groups)).sum() and excess[:, size:].mean() <= 1:
             break
-    converged = iteration + 1 < _MAX_ITERATIONS or np.abs(step).max() < 3 / np.sqrt(samples)
-    return Refinement(separation, tuple(score.family if score else "gaussian" for score in scores), bool(converged))
+    return Refinement(
+        separation.transformed(permutation.T),
+        tuple(score.family if score else "gaussian" for score in scores),
+        bool(converged or np.abs(step).max() < 3 / np.sqrt(samples)),
+    )
 
 
-def newton_step(
-    mixing: Array, dynamics: Array, information: Array, groups: Groups, samples: int
-) -> tuple[Array, Array]:
-    """The step `[E, C]` (d, d + m) for `y += E y - C q`, and each entry's square over its sampling variance.
+def newton_step(mixing: Array, dynamics: Array, information: list[Array], samples: int) -> tuple[Array, Array]:
+    """The step `[E, C]` (d, d + m) for `y += E y - C q`, and the sampling variance of its entries.
 
-    With `mixing` = E[psi y'], `dynamics` = E[psi q'] and the block-diagonal `information` J, it solves
-    `J_a E_ab + E_ba' = -E[psi_a y_b']` for each two groups and `J_a C_a = E[psi_a q']`. Along the eigenvectors of J these
-    are separate 2 x 2 systems, which a small ridge keeps regular for directions that are nearly Gaussian.
+    With `mixing` = E[psi y'], `dynamics` = E[psi q'] and each block's `information` J, it solves
+    `J_a E_ab + E_ba' = -E[psi_a y_b']` for each two blocks, and `J_a C_a = E[psi_a q']`. Along the eigenvectors of J
+    these are separate 2 x 2 systems, which a small ridge keeps regular for directions that are nearly Gaussian.
     """
-    axes, strength = np.zeros_like(information), np.zeros(len(information))
-    for group in groups:
-        strength[group], axes[np.ix_(group, group)] = np.linalg.eigh(information[np.ix_(group, group)])
-    strength = np.maximum(strength, 1) + 10 / samples
-    gradient = axes.T @ mixing @ axes * ~same_group(groups)
+    values, vectors = zip(*map(np.linalg.eigh, information), strict=True)
+    axes, strength = block_diag(*vectors), np.maximum(np.concatenate(values), 1) + 10 / samples
+    gradient = axes.T @ mixing @ axes * (1 - block_diag(*map(np.ones_like, information)))
     determinant = np.outer(strength, strength) - 1
     turn = (gradient.T - strength * gradient) / determinant
-    correction = axes.T @ dynamics / strength[:, None]
-    step = np.hstack([axes @ turn @ axes.T, axes @ correction])
-    variance = np.hstack(
-        [axes**2 @ (strength / determinant) @ axes.T**2, (axes**2 @ (1 / strength))[:, None] + 0 * correction]
-    )
-    return step, samples * step**2 / variance
+    step = np.hstack([turn @ axes.T, axes.T @ dynamics / strength[:, None]])
+    variance = np.hstack([strength / determinant @ axes.T**2, np.ones_like(dynamics) / strength[:, None]])
+    return axes @ step, axes**2 @ variance / samples
+
+
+def _gaussian_score(y: Array, out: Array) -> Array:
+    out[:] = y
+    return np.eye(len(y))

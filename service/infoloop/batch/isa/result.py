@@ -53,11 +53,11 @@ class IsaResult:
     warnings: tuple[Notice, ...]
 
     def sources(self, x: Any, u: Any = None) -> Array:
-        """The sources e (T, d) behind any data; NaN in the first rows and wherever a value that they need is missing."""
-        x, n_inputs = self._outputs(x), self.B.shape[2]
+        """The sources e (T, d) behind any data; NaN in the first rows and wherever a needed value is missing."""
+        x = self._outputs(x)
         u = np.empty((len(x), 0)) if u is None else as_table(u, "u")
-        if self.B.size and u.shape != (len(x), n_inputs):
-            raise DataError("bad_shape", f"u has shape {u.shape}, and this result needs {(len(x), n_inputs)}")
+        if self.B.size and u.shape != (len(x), self.B.shape[2]):
+            raise DataError("bad_shape", f"u has shape {u.shape}, and this result needs {(len(x), self.B.shape[2])}")
         sources = np.empty((len(x), len(self.demixing)))
         for part in chunks(len(x), 4096):
             sources[part] = residuals(self.observed, x, u, np.arange(part.start, part.stop)) @ self.demixing.T

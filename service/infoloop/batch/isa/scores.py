@@ -14,8 +14,9 @@ _JUDGED_VALUES = 8192
 _NUDGE = 1e-7  # for derivatives by finite differences
 _LIMIT = 8.0  # a score is cut off at this many times its root mean square, which bounds the pull of an outlier
 _DEGREES = {1: (3, 6, 10), 2: (3, 6, 9), 3: (3, 5, 7), 4: (2, 4, 5), 5: (2, 3, 4)}
-_SAMPLES_PER_TERM = 12
+_SAMPLES_PER_TERM = 8
 _MAX_TERMS = 165
+_FEW_SAMPLES = 4000  # below this every model is cheap enough to try each time
 
 Rung = tuple[str, int]
 
@@ -44,12 +45,14 @@ class BlockScore:
 
     def __init__(self, size: int, samples: int) -> None:
         self._ladders = _ladders(size, samples // 2)
-        self._running = [(name, min(1, len(ladder) - 1)) for name, ladder in self._ladders.items()]
+        every = [(name, step) for name, ladder in self._ladders.items() for step in range(len(ladder))]
+        self._always = every if samples < _FEW_SAMPLES else []
+        self._running = self._always or [(name, min(1, len(ladder) - 1)) for name, ladder in self._ladders.items()]
         self._tried: set[Rung] = set()
         self._models: tuple[Score, Score]
         self._best = _Trial(np.copy, np.eye(size), np.eye(size), np.eye(size), -np.inf)
         self.family = ""
-        self.settled = False
+        self._settled = False
 
     def estimate(self, y: Array, out: Array) -> Array:
         """Write the scores of the white block y (d, T) into `out`, and return their mean derivative J (d, d).
@@ -57,7 +60,7 @@ class BlockScore:
         Each half of the samples is scored by a model of the other half, so no sample holds itself in place.
         """
         halves = np.array_split(y, 2, axis=1)
-        if not self.settled:
+        if not self._settled:
             self._choose(*halves)
         size, best = len(y), self._best
         for model, half, scores in zip(self._models, halves, np.array_split(out, 2, axis=1), strict=True):
@@ -79,8 +82,8 @@ class BlockScore:
             for rung, trial in trials.items()
             if trial.gain >= best.gain - lead and (rung[0] != name or rung[1] >= step)
         ]
-        self._running = sorted({*close, *new})
-        self.settled = not sharpening and not new
+        self._running = self._always or sorted({*close, *new})
+        self._settled = not sharpening and not new
         self._best, self.family = best, name
         self._models = self._ladders[name][step](second), best.model
 

@@ -20,12 +20,14 @@ class Structure:
     sizes, in that order, and a last one holds any components that are left.
     """
 
-    def __init__(self, y: Singles, dims: Sequence[int] | None, rng: np.random.Generator) -> None:
+    def __init__(
+        self, y: Singles, dims: Sequence[int] | None, rng: np.random.Generator, *, refined: bool = False
+    ) -> None:
         size = len(y)
         self._dims = dims if dims is None or sum(dims) == size else [*dims, size - sum(dims)]
         self._rng = rng
         some = y.take(np.sort(shuffled_runs(y.shape[1], rng)[:_SAMPLES]), axis=1)
-        self._correlations = Correlations(some)
+        self._correlations = Correlations(some, refined=refined)
         self.spiky = spiky(some)
         pairwise = find_groups(self._correlations.dependence())
         self._joint = self._correlations.joint(pairwise)
