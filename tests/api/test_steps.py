@@ -53,6 +53,19 @@ def test_rest_and_websocket_answer_alike(server):
             assert json.loads(socket.recv())["u"] == over_rest.u[t]
 
 
+def test_frames_sent_in_a_burst_or_in_pieces_are_answered_in_order(server):
+    loop, expected = Loop(server), []
+    with socket_of(loop) as socket:
+        for t in range(60):
+            message = json.dumps({"t": t, "x": [t % 7, t % 3]})
+            socket.send([message[:5], message[5:]] if t % 9 == 4 else message)
+            expected.append(t + 1)
+            if t % 5 == 0:
+                socket.send(message)
+                expected.append(t + 1)
+        assert [json.loads(socket.recv()).get("t") for _ in expected] == expected
+
+
 def test_a_repeated_step_gets_the_stored_reply(server):
     loop = Loop(server).run(30)
     reply = loop.step(x=[None, 0.5], applied=[1.0], time=3.5, gap=True)

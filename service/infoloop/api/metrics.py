@@ -7,7 +7,7 @@ from contextlib import suppress
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.exposition import CONTENT_TYPE_LATEST
 from prometheus_client.registry import Collector
 
@@ -30,6 +30,7 @@ class Metrics(Collector):
             "infoloop_step_seconds", "From a step's arrival to its committed reply", buckets=_BUCKETS, registry=registry
         )
         self.refused = Counter("infoloop_steps_refused", "Refused steps", ["code"], registry=registry)
+        registry.register(sessions.crossings)
         registry.register(self)
         ProcessCollector(registry=registry)
 
@@ -38,7 +39,6 @@ class Metrics(Collector):
         yield from [
             GaugeMetricFamily("infoloop_sessions_in_memory", "Sessions in this server's memory", sessions.in_memory),
             GaugeMetricFamily("infoloop_session_memory_bytes", "The size of their state", sessions.memory),
-            CounterMetricFamily("infoloop_limit_crossings", "Measurements outside an output limit", sessions.crossings),
         ]
         with suppress(StorageError):
             yield GaugeMetricFamily("infoloop_sessions", "Sessions in the database", count(self._database))

@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from infoloop import online
 from infoloop.api.app import create_app
 from infoloop.api.settings import Settings
+from infoloop.api.shortcut import ShortcutProtocol
 from infoloop.api.steps import MAX_STEP_BYTES
 from infoloop.notices import DataError
 from infoloop.store.location import open_migrated
@@ -36,6 +37,7 @@ def run_server(settings: Settings, host: str, port: int, tls_cert: Path | None, 
             ssl_certfile=tls_cert,
             ssl_keyfile=tls_key,
             headers=_HEADERS,
+            ws=ShortcutProtocol,
             ws_max_size=MAX_STEP_BYTES,
             ws_per_message_deflate=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,

@@ -8,8 +8,11 @@ from fastapi import APIRouter, Request, Response, WebSocket, WebSocketDisconnect
 from starlette.datastructures import State
 
 from infoloop.api.errors import refusal
+from infoloop.api.metrics import Metrics
+from infoloop.api.shortcut import receive_unanswered
 from infoloop.runtime.encoding import encode
 from infoloop.runtime.messages import Step, StepReply
+from infoloop.runtime.sessions import Sessions
 
 MAX_STEP_BYTES = 1 << 16
 
@@ -21,37 +24,53 @@ _parse = Step.__pydantic_validator__.validate_json
 logger = logging.getLogger(__name__)
 
 
-async def _answer(state: State, id: str, message: str | bytes) -> tuple[int, bytes]:
-    try:
-        return 200, encode(await state.sessions.step(id, _parse(message)))
-    except Exception as error:
+class _Steps:
+    """Turns a session's messages into replies or refusals, and times them."""
+
+    def __init__(self, state: State, id: str) -> None:
+        self._sessions: Sessions = state.sessions
+        self._metrics: Metrics = state.metrics
+        self._id = id
+
+    async def answer(self, message: str | bytes) -> tuple[int, bytes]:
+        with self._metrics.step_seconds.time():
+            try:
+                return 200, encode(await self._sessions.step(self._id, _parse(message)))
+            except Exception as error:
+                return self._refuse(error)
+
+    def answer_at_once(self, message: bytes) -> bytes | None:
+        start = time.perf_counter()
+        try:
+            if (reply := self._sessions.step_at_once(self._id, _parse(message))) is None:
+                return None
+            answer = encode(reply)
+        except Exception as error:
+            _, answer = self._refuse(error)
+        self._metrics.step_seconds.observe(time.perf_counter() - start)
+        return answer
+
+    def _refuse(self, error: Exception) -> tuple[int, bytes]:
         status, body = refusal(error)
         if status == 500:
-            logger.exception("a step failed", extra={"session": id})
-        state.metrics.refused.labels(body["code"]).inc()
+            logger.error("a step failed", exc_info=error, extra={"session": self._id})
+        self._metrics.refused.labels(body["code"]).inc()
         return status, encode(body)
 
 
 @router.post("/steps", response_model=StepReply, openapi_extra={"requestBody": _BODY})
 async def step(id: str, request: Request) -> Response:
     """Send a measurement and get the next input. The WebSocket at `ws`, beside this route, takes the same messages."""
-    state, message = request.app.state, await request.body()
-    start = time.perf_counter()
-    status, reply = await _answer(state, id, message)
-    state.metrics.step_seconds.observe(time.perf_counter() - start)
+    status, reply = await _Steps(request.app.state, id).answer(await request.body())
     return Response(reply, status, media_type="application/json")
 
 
 @router.websocket("/ws")
-async def steps(id: str, socket: WebSocket) -> None:
+async def step_socket(id: str, socket: WebSocket) -> None:
     """One text frame each way a step. A refused step gets an error frame, and the socket stays open."""
-    state = socket.app.state
-    observe = state.metrics.step_seconds.observe
+    steps = _Steps(socket.app.state, id)
     await socket.accept()
     with suppress(WebSocketDisconnect):
-        while (frame := await socket.receive())["type"] == "websocket.receive":
-            start = time.perf_counter()
-            _, reply = await _answer(state, id, frame.get("text") or frame.get("bytes") or "")
-            seconds = time.perf_counter() - start
+        while (frame := await receive_unanswered(socket, steps.answer_at_once))["type"] == "websocket.receive":
+            _, reply = await steps.answer(frame.get("text") or frame.get("bytes") or "")
             await socket.send_text(reply.decode())
-            observe(seconds)

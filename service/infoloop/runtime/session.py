@@ -29,11 +29,18 @@ logger = logging.getLogger(__name__)
 
 
 class Session:
-    """Whoever calls a method must hold `lock`. `step` and `load` may take long, and belong in a thread."""
+    """One caller at a time: `lock` says who. `step` and `load` may take long, and belong in a thread."""
 
-    def __init__(self, database: Database, append: Callable[[Entry], bool], record: Record) -> None:
+    def __init__(
+        self,
+        database: Database,
+        record: Record,
+        append: Callable[[Entry], bool],
+        count_crossings: Callable[[int], None],
+    ) -> None:
         self._database = database
         self._append = append
+        self._count_crossings = count_crossings
         self._last: Entry | None = None
         self.record = record
         self.experiment: Experiment | None = None
@@ -44,33 +51,25 @@ class Session:
         self.unsaved = 0.0
         """The seconds of computing that the next load would have to repeat."""
         self._slow_steps = 0
-        self.new_crossings = 0
-        """Measurements outside an output limit that the metrics have yet to count."""
+        self.unflushed = False
+        """Whether the session has just finished. No later step would show that a power cut had taken its end."""
 
     @property
     def slow(self) -> bool:
         """Whether its steps compute for so long that they would hold up other plants."""
         return self._slow_steps >= _SLOW_STEPS
 
-    @property
-    def finished(self) -> bool:
-        return self._last is not None and self._last.status == "finished"
-
     def step(self, step: Step) -> Entry:
         """Take a step or recognise a repeated one, whatever other servers have done meanwhile."""
-        for _ in range(_ATTEMPTS):
-            if entry := self.try_step(step):
-                return entry
-            experiment = self.load()
-            if self._last and step.repeats(self._last):
-                return self._last
-            if step.t != experiment.t:
-                raise OutOfOrder(step.t, experiment.t)
-        raise Busy("contended", "other writers keep changing this session; send the step again")
+        entry = self._entry_for(step)
+        if self.unflushed:
+            self._database.flush()
+            self.unflushed = False
+        return entry
 
     def try_step(self, step: Step) -> Entry | None:
         """Compute and commit a step from memory alone, or return None if memory turns out not to be enough."""
-        experiment, record = self.experiment, self.record
+        experiment, record, self.used = self.experiment, self.record, time.monotonic()
         if experiment is None or step.t != experiment.t:
             return None
         # Until the commit, memory is ahead of the journal. If anything fails on the way, it is not put back.
@@ -99,12 +98,14 @@ class Session:
         )
         if not self._append(entry):
             return None
-        if self._last and self._last.status != entry.status:
+        if entry.status != (self._last.status if self._last else "running"):
+            self.unflushed = entry.status == "finished"
             logger.info("session is %s", entry.status, extra={"session": record.id, "t": step.t, "why": reply.notice})
         self.experiment, self._last = experiment, entry
         self.unsaved += seconds
         self._slow_steps = self._slow_steps + 1 if seconds > _SLOW_SECONDS else 0
-        self.new_crossings += experiment.crossings - crossings
+        if experiment.crossings > crossings:
+            self._count_crossings(experiment.crossings - crossings)
         return entry
 
     def current(self, last: Entry | None) -> Experiment | None:
@@ -141,6 +142,17 @@ class Session:
         arrays = experiment.snapshot()
         self.size = sum(array.nbytes for array in arrays.values())
         return arrays
+
+    def _entry_for(self, step: Step) -> Entry:
+        for _ in range(_ATTEMPTS):
+            if entry := self.try_step(step):
+                return entry
+            experiment = self.load()
+            if self._last and step.repeats(self._last):
+                return self._last
+            if step.t != experiment.t:
+                raise OutOfOrder(step.t, experiment.t)
+        raise Busy("contended", "other writers keep changing this session; send the step again")
 
     def _restore(self) -> Experiment:
         spec, id = SessionSpec.model_validate_json(self.record.spec), self.record.id

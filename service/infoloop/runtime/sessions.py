@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
+from prometheus_client import Counter
+
 from infoloop.arrays import Array
 from infoloop.online import Estimate, Experiment
 from infoloop.online.spec import SessionSpec
@@ -49,8 +51,7 @@ class Sessions:
         self._append = journal.appender(database)
         self._held: dict[str, Session] = {}
         self._creating = asyncio.Lock()
-        self.crossings = 0
-        """Measurements outside an output limit since this server started."""
+        self.crossings = Counter("infoloop_limit_crossings", "Measurements outside an output limit", registry=None)
 
     @property
     def in_memory(self) -> int:
@@ -95,20 +96,21 @@ class Sessions:
             await self._save(session)
         return details
 
+    def step_at_once(self, id: str, step: Step) -> StepReply | None:
+        """The usual case of `step`, in which there is nothing to wait for. After None, `step` must answer."""
+        session = self._held.get(id)
+        if session is None or session.lock.locked() or session.slow or not self._database.local:
+            return None
+        entry = session.try_step(step)
+        return None if entry is None or session.unflushed else reply_in(entry)
+
     async def step(self, id: str, step: Step) -> StepReply:
         """Answer a step. The reply is in the journal by the time it is returned."""
+        if reply := self.step_at_once(id, step):
+            return reply
         session = self._held.get(id) or self._hold(await self.find(id))
         async with session.lock:
-            session.used, finished = time.monotonic(), session.finished
-            entry = session.try_step(step) if self._database.local and not session.slow else None
-            if entry is None:
-                entry = await self._database.offload(session.step, step)
-            self.crossings += session.new_crossings
-            session.new_crossings = 0
-        if entry.status == "finished" and not finished:
-            # No later step would show the client that a power cut has taken these last ones.
-            await self._database.offload(self._database.flush)
-        return reply_in(entry)
+            return reply_in(await self._database.offload(session.step, step))
 
     async def find(self, id: str) -> Record:
         return await self._database.call(find, self._database, id)
@@ -151,7 +153,7 @@ class Sessions:
     def _hold(self, record: Record) -> Session:
         if record.id not in self._held:
             self._evict(idle=_LIVE_SECONDS, keep=self._limits.memory)
-            self._held[record.id] = Session(self._database, self._append, record)
+            self._held[record.id] = Session(self._database, record, self._append, self.crossings.inc)
         return self._held[record.id]
 
     @asynccontextmanager
