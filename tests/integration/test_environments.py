@@ -6,19 +6,19 @@ from click.testing import CliRunner
 
 from infoloop.cli import main
 from infoloop_client import Input, Output, Refused
-from infoloop_sim.lti.systems import random_system
 
 
 class Rig:
+    A, B = np.array([[0.8, 0.2], [-0.3, 0.6]]), np.array([[3, 1], [-2, 2]])
+
     def __init__(self, noise):
-        self.rng = np.random.default_rng(3)
-        self.system, self.state, self.noise = random_system(self.rng, 2), np.zeros(2), noise
+        self.rng, self.state, self.noise = np.random.default_rng(0), np.zeros(2), noise
 
     def read(self):
-        return (self.system.C @ self.state + self.rng.normal(20, self.noise, 2)).tolist()
+        return (self.state + self.rng.normal(20, self.noise, 2)).tolist()
 
     def apply(self, u):
-        self.state = self.system.A @ self.state + self.system.B @ (np.subtract(u, [0, 50]) / [1, 50])
+        self.state = self.A @ self.state + self.B @ (np.subtract(u, [0, 50]) / [1, 50])
 
 
 @pytest.mark.parametrize(("noise", "limit", "least"), [(0, None, 0.995), (0.02, None, 0.97), (0.002, 22, 0.97)])

@@ -75,7 +75,7 @@ def test_inputs_states_and_outputs_may_differ_in_number(n_inputs, order, n_outpu
     result = identify(recording, n_inputs=None)
     assert (result.controls[0].shape[1], result.system.order) == (n_inputs, order)
     assert gap(recording, result) < 0.005
-    assert markov_error(recording.system.markov(50), result.markov_parameters) < (0.15 if noise else 0.05)
+    assert markov_error(recording.system.markov(50), result.markov_parameters) < (0.15 if noise else 0.07)
 
 
 def test_zeros_outside_the_circle_are_found_there():

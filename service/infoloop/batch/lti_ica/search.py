@@ -67,10 +67,11 @@ class Search:
         most = self.records.n_inputs or min(self.moments.varying + 1, self.moments.rank, self._max_order)
         best = self._with_inputs(most)
         while self.records.n_inputs is None and best.model.n_inputs > 1:
-            fewer = self._with_inputs(best.model.n_inputs - 1)
-            if not fewer.score < best.score:
+            if (fewer := self._with_one_input_fewer(best)).score >= best.score:
                 break
             best = fewer
+        if best.model.n_inputs < most:
+            best = _better(best, self._with_inputs(best.model.n_inputs))
         if not np.isfinite(best.score):
             raise DataError("not_converged", "no linear system with random inputs explains these outputs")
         # Akaike's penalty here: it costs less to model sensor noise that is absent than to miss it.
@@ -107,6 +108,16 @@ class Search:
     def _max_order(self) -> int:
         return self.order or min(self.moments.max_order, MAX_NOISY_SIZE)
 
+    def _with_one_input_fewer(self, best: _Candidate) -> _Candidate:
+        """Drop the least needed input, or make it process noise. Only a near miss is worth a search from scratch."""
+        inputs, near = range(best.model.n_inputs), best.score + self._penalty(best.point)
+        for remove in (_without, _as_noise):
+            starts = (self._at(remove(best.model, index)) for index in inputs)
+            fewer = self._climb(min(starts, key=lambda point: point.cost), near)
+            if fewer.score < best.score:
+                return fewer
+        return self._with_inputs(len(inputs) - 1) if fewer.score < near else fewer
+
     def _with_inputs(self, n_inputs: int) -> _Candidate:
         """Add states while they help, or else remove them. A misfit earns a second try, as a resonance needs two."""
         first = self.order or min(max(self.moments.visible_order, n_inputs), self._max_order)
@@ -132,10 +143,11 @@ class Search:
         starts = list(self.moments.starts(order, n_inputs))
         starts = starts[-1:] if self.hold_dynamics else sorted(starts, key=lambda model: self._at(model).cost)
         best = self._climb(self._at(starts[0]), rival)
-        if order <= SMALL or best.poor:
+        promising = np.isfinite(best.score) and (order <= SMALL or best.score < rival)
+        if order <= SMALL or (promising and best.poor):
             best = improved(best, starts[1:])
             best = improved(best, [remixed(best.model, self.rng) for _ in range(2 * (n_inputs > 1))], _EVIDENCE)
-        for _ in range(order - n_inputs if n_inputs > 1 and np.isfinite(best.score) else 0):
+        for _ in range(order - n_inputs if n_inputs > 1 and promising else 0):
             before, best = best, improved(best, map(self.spectra.separate, reflections(best.model)), _EVIDENCE)
             if best is before:
                 break
@@ -163,3 +175,14 @@ def _with_process_noise(model: Model) -> Model:
     sensed = np.linalg.pinv(model.C / np.sqrt(model.sensor_noise + model.floor)[:, None], rtol=1e-2)
     everywhere = 0.01 * np.diag(np.abs(forcing).sum(axis=1))
     return replace(model, process_root=0.2 * triangle(np.hstack([forcing, sensed, everywhere]).T).T)
+
+
+def _without(model: Model, index: int) -> Model:
+    return replace(model, B=np.delete(model.B, index, axis=1), variances=np.delete(model.variances, index, axis=1))
+
+
+def _as_noise(model: Model, index: int) -> Model:
+    """The model with process noise in place of one input."""
+    forcing = model.B[:, index] * np.sqrt(model.variances[:, index].mean())
+    root = triangle(np.vstack([_with_process_noise(model).process_root.T, forcing])).T
+    return replace(_without(model, index), process_root=root)
