@@ -160,9 +160,10 @@ def test_a_session_in_environments_gives_back_its_inputs(client):
         ("/v1/isa", b'{"session": "absent"}', 404, "no session"),
         ("/v1/fit", b'{"x": [1, 2], "u": [1]}', 422, "x has 2 rows and u has 1"),
         ("/v1/fit", b'{"experiments": [{"upload": "/etc/hostname"}]}', 404, "no upload"),
+        ("/v1/fit", b'{"experiments": [{"x": [1]}], "inputs": [1]}', 422, "choose columns of an upload"),
         ("/v1/uploads", b"just words", 422, "no rows of numbers"),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_bad_requests_are_refused_with_their_cause(server, path, body, status, cause):
     before = server.http.get("/v1/jobs").json()["total"]

@@ -183,7 +183,7 @@ def test_blocks_join_up_and_a_late_decimal_comma_counts(monkeypatch):
     arrays(
         float,
         st.tuples(st.integers(3, 20), st.integers(2, 5)),
-        elements=st.floats(allow_nan=False, allow_infinity=False),
+        elements=st.floats(-1e100, 1e100),
     ),
     st.sampled_from([(",", "."), (";", "."), (";", ","), ("\t", "."), (" ", "."), ("|", ".")]),
     st.booleans(),

@@ -102,6 +102,8 @@ def select(
     clock = [] if time in (None, NO_TIME) else table.find([time or 0])[:1]
     warnings = list(table.warnings)
     if is_log:
+        if clock:
+            raise DataError("invalid_request", "a session's log has its own sample time and gaps; leave time out")
         usual_x, usual_u = logs.roles(names)
         u = [k for k in usual_u if k not in (x or [])] if u is None else u
         x = [k for k in usual_x if k not in u] if x is None else x

@@ -9,12 +9,14 @@ from typing import Literal
 import numpy as np
 
 from infoloop.arrays import Array, Indices
+from infoloop.batch.series import MAX_MAGNITUDE
 from infoloop.notices import DataError, Notice
 from infoloop.tables.names import split_unit
 
 MAX_COLUMNS = 1024
 MAX_CELLS = 2**27
 MAX_UNPACKED_BYTES = 2**31
+REMEDY = "correct it, or leave it empty if it is missing"
 
 Kind = Literal["number", "timestamp", "text"]
 
@@ -86,11 +88,11 @@ def check_size(rows: int, columns: int) -> None:
 
 
 def number_column(name: str, values: Array, lines: Indices, fault: str | None = None) -> Column:
-    """A column of numbers, at fault where one is infinite."""
-    if fault is None and (infinite := np.isinf(values)).any():
-        fault = (
-            f"line {lines[infinite.argmax()]}: the value is infinite; correct it, or leave it empty if it is missing"
-        )
+    """A column of numbers, at fault where one is infinite, or so large that its square would be."""
+    if (huge := np.abs(values) > MAX_MAGNITUDE).any():
+        row = huge.argmax()
+        fault = fault or f"line {lines[row]}: {values[row]:g} is too large; {REMEDY}"
+        values = np.where(huge, np.nan, values)
     return Column(name, values, fault=fault)
 
 

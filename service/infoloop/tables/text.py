@@ -15,7 +15,7 @@ from infoloop.notices import DataError, Notice
 from infoloop.tables import cells as meaning
 from infoloop.tables.cells import DecimalMark
 from infoloop.tables.layout import COMMENT, DATE_THEN_TIME, ERROR_VALUE, WHITESPACE, Layout, find_layout
-from infoloop.tables.table import Column, Table, check_size, number_column
+from infoloop.tables.table import REMEDY, Column, Table, check_size, number_column
 
 _HEAD_LINES = 1000
 _BLOCK_CHARACTERS = 2**22
@@ -181,10 +181,7 @@ class _Reader:
 
     def _note_fault(self, k: int, cells: pl.Series, unread: pl.Series, lines: Indices, expected: str) -> None:
         if k not in self._faults and len(rows := (unread & ~meaning.is_missing(cells)).arg_true()):
-            self._faults[k] = (
-                f"line {lines[rows[0]]}: {cells[rows[0]][:40]!r} is not {expected}; "
-                "correct it, or leave it empty if it is missing"
-            )
+            self._faults[k] = f"line {lines[rows[0]]}: {cells[rows[0]][:40]!r} is not {expected}; {REMEDY}"
 
     def _column(self, k: int, lines: Indices) -> Column:
         name, kind = self._layout.names[k] or str(k + 1), self._layout.kinds[k]

@@ -24,6 +24,7 @@ _T = TypeVar("_T")
 
 # How soon a server learns what another has done, and how often it shows that its own jobs are alive.
 POLL_SECONDS = 0.25
+_IDLE_POLL_SECONDS = 1.0
 # A running job that has shown no life for this long has lost its server.
 LEASE_SECONDS = 5.0
 MAX_ATTEMPTS = 3
@@ -145,7 +146,7 @@ class Jobs:
             except StorageError as error:
                 self._last_seen.clear()  # Silence from other servers means nothing while the database is away.
                 logger.debug("the job queue is out of reach", extra={"cause": explain(error)})
-            await _until(changed, POLL_SECONDS)
+            await _until(changed, POLL_SECONDS if self._running else _IDLE_POLL_SECONDS)
 
     async def _recover(self) -> None:
         """Take back the jobs of dead servers. Silence is timed here, so that the servers' clocks need not agree."""

@@ -85,9 +85,10 @@ class Data(Strict):
             raise ValueError(f"give exactly one of {', '.join(sources)}")
         if self.x is None and self.u is not None:
             raise ValueError("u goes with x; to choose columns of a session or an upload, use inputs")
-        if self.x is not None and (self.inputs, self.outputs, self.time) != (None, None, None):
+        arrays = [part.x is not None for part in self.parts()]
+        if all(arrays) and (self.inputs, self.outputs, self.time) != (None, None, None):
             raise ValueError("inputs, outputs and time choose columns of an upload; name arrays with output_names")
-        if (self.session or self.upload) and (self.input_names, self.output_names) != (None, None):
+        if not any(arrays) and (self.input_names, self.output_names) != (None, None):
             raise ValueError("input_names and output_names name the columns of arrays; choose columns with outputs")
         if self.u is not None and self.x is not None and len(self.u) != len(self.x):
             raise ValueError(f"x has {len(self.x)} rows and u has {len(self.u)}; give both for every sample")
