@@ -58,7 +58,7 @@ def isa(
     as the ARX-IPA paper does. Raises `DataError` for malformed data, too few rows, or `dims` that do not add up.
     """
     series = as_series(x, u, output_names=output_names, input_names=input_names)
-    _check_options(dims, ar_order, input_order, method, has_inputs=series.u.shape[1] > 0)
+    _check_options(dims, ar_order, input_order, method, seed, has_inputs=series.u.shape[1] > 0)
     report, rng = progress or (lambda _: None), np.random.default_rng(seed)
     fit = partial(fit_innovations, ar_order=ar_order, input_order=input_order)
     innovations, glitches = without_glitches(series.x, series.u, fit, rng)
@@ -78,16 +78,26 @@ def isa(
 
 
 def _check_options(
-    dims: Sequence[int] | None, ar_order: int | None, input_order: int | None, method: str, *, has_inputs: bool
+    dims: Sequence[int] | None,
+    ar_order: int | None,
+    input_order: int | None,
+    method: str,
+    seed: int,
+    *,
+    has_inputs: bool,
 ) -> None:
     if method not in METHODS:
         raise DataError("bad_value", f"method is {method!r}: choose from {', '.join(METHODS)}")
     for name, order in (("ar_order", ar_order), ("input_order", input_order)):
         if order is not None and not (isinstance(order, Integral) and 0 <= order <= MAX_ORDER):
             raise DataError("bad_value", f"{name} is {order}: give a whole number from 0 to {MAX_ORDER}")
+    if seed < 0:
+        raise DataError("bad_value", f"seed is {seed}: give a whole number from 0 up")
     if input_order and not has_inputs:
         raise DataError("bad_value", f"input_order is {input_order}, and there are no inputs: give u, or leave it out")
-    if dims is not None and not (np.ndim(dims) == 1 and all(isinstance(n, Integral) and n > 0 for n in dims)):
+    if dims is not None and not (
+        np.ndim(dims) == 1 and len(dims) and all(isinstance(n, Integral) and n > 0 for n in dims)
+    ):
         raise DataError("bad_value", f"dims is {dims}: list the size of each subspace, as in [3, 3, 2]")
 
 

@@ -60,7 +60,7 @@ def _descend(z: Singles, rotation: Array, n_functions: int, iterations: int) -> 
         np.fill_diagonal(gradient, 0)
         curvature = curvature + 1 / samples
         rotation = _nearest_rotation(np.diag(curvature) - damping * gradient) @ rotation
-        if samples * (damping * torque**2 / np.add.outer(curvature, curvature)).sum() < 0.02 * size**2:
+        if samples * (damping * torque**2 / np.add.outer(curvature, curvature)).sum() < 0.2 * size**2:
             break
     return rotation
 

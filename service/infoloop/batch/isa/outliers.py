@@ -63,30 +63,36 @@ def _wild(u: Array) -> Indices:
 
 
 def _far(z: Singles) -> Indices:
-    """The columns of z (d, T) that lie far out, in the metric of its nearest nine tenths, which they cannot mask."""
+    """The columns of z (d, T) that lie far out, in the metric of its nearest nine tenths, which they cannot mask.
+
+    There are none if they hold little variance, or are only the end of a tail that falls off steadily.
+    """
     size, samples = z.shape
     whitened = some = z[:, :: samples // max(2048, 64 * size) + 1].astype(float)
-    for _ in range(3):
+    for _ in range(2):
         inner = some[:, np.argsort(_squares(whitened))[: int(0.9 * some.shape[1])]]
         centre = inner.mean(1, keepdims=True)
         whitener = np.linalg.inv(np.linalg.cholesky(np.cov(inner) + 1e-10 * np.eye(size)))
         whitened = whitener @ (some - centre)
     whitener, centre = whitener.astype(np.float32), centre.astype(np.float32)
     squares = np.concatenate([_squares(whitener @ (z[:, part] - centre)) for part in chunks(samples, 4096)])
-    far = np.flatnonzero(squares > _FAR**2 * np.quantile(_squares(whitened), 0.9))
-    return far if squares[far].sum() > _HARMLESS * samples else far[:0]
+    edge = _FAR**2 * np.quantile(_squares(whitened), 0.9)
+    far = np.flatnonzero(squares > edge)
+    tails_off = np.count_nonzero(squares > 0.6 * edge) > 2.5 * len(far) and squares.max() < 5 * _HARMLESS * samples
+    return far[:0] if tails_off or squares[far].sum() < _HARMLESS * samples else far
 
 
 def _are_glitches(trimmed: Innovations, x: Array, rows: Indices, rng: np.random.Generator) -> Mask:
     """Judge these rows of the whole series x by the innovations of the rest."""
-    demixing = ica(trimmed.white, rng)
-    groups = _evident_groups(demixing.astype(np.float32) @ trimmed.white, rng)
+    z = trimmed.white[:, :: len(trimmed.rows) // max(8192, 16 * trimmed.rank**2) + 1].copy()
+    demixing = ica(z, rng)
+    groups = _evident_groups(demixing.astype(np.float32) @ z, rng)
     model = trimmed.model(trimmed.separation(demixing))
 
     def sources(rows: Indices) -> Array:
         return demixing @ trimmed.whitener @ np.nan_to_num(residuals(model, x, trimmed.lags.u, rows)).T
 
-    usual = np.quantile(_squares(trimmed.white), 0.9)
+    usual = np.quantile(_squares(z), 0.9)
     far = sources(rows)
     squares, largest = _squares(far), np.max([_squares(far[group]) for group in groups], axis=0)
     if len(rows) < _FEW and squares.min() > _WILD**2 * usual:

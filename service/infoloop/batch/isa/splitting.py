@@ -12,7 +12,7 @@ from infoloop.arrays import Array
 from infoloop.batch.isa.marginals import Singles
 
 MAX_SIZE = 24
-_COMMUTES = 0.3  # a commutator this much smaller than the typical one is worth following
+_COMMUTES = 0.15  # a commutator this much smaller than the typical one is worth following
 
 
 def splitting_rotation(y: Singles, rng: np.random.Generator) -> Array | None:
