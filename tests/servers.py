@@ -3,9 +3,7 @@
 import os
 import shutil
 import signal
-import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import suppress
@@ -13,24 +11,20 @@ from pathlib import Path
 
 import httpx
 
-
-def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+from infoloop_sim.server import INFOLOOP, free_port
 
 
 class Server:
     """`infoloop serve` with these flags, on a database of its own unless given one. A restart keeps the port."""
 
-    def __init__(self, *flags, db=None, env=None, scheme="http", verify=False, preexec_fn=None):
+    def __init__(self, *flags, db=None, env=None, scheme="http", verify=False):
         self._folder = tempfile.TemporaryDirectory(prefix="infoloop-")
-        self._options = {"env": {**os.environ, **(env or {})}, "preexec_fn": preexec_fn}
+        self._options = {"env": {**os.environ, **(env or {})}}
         self.db = str(db or Path(self._folder.name, "loop.db"))
         self.log_file = Path(self._folder.name, "server.log")
         self.port = free_port()
         self.url = f"{scheme}://127.0.0.1:{self.port}"
-        self.command = [sys.executable, "-m", "infoloop", "serve", "--port", str(self.port), "--db", self.db]
+        self.command = [*INFOLOOP, "serve", "--port", str(self.port), "--db", self.db]
         self.command += map(str, flags)
         self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False, verify=verify)
         self.process = None

@@ -151,7 +151,7 @@ class Connection:
             try:
                 return attempt(seconds)
             except Unavailable as error:
-                self._urls.append(self._urls.pop(0))
+                self._urls = [*self._urls[1:], self.url]
                 tries += 1
                 all_tried = tries % len(self._urls) == 0
                 seconds = deadline - time.monotonic() - (pause if all_tried else 0)

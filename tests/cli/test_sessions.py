@@ -7,8 +7,8 @@ import pytest
 from click.testing import CliRunner
 
 from infoloop.cli import main
+from infoloop_sim.server import free_port
 from tests.loops import SPEC, Loop
-from tests.servers import free_port
 
 
 def infoloop(*arguments, **options):

@@ -3,8 +3,8 @@ import pytest
 
 from infoloop_client import Client, InfoloopError, Input, NotFound, OutOfOrder, Output, Refused, Unavailable
 from infoloop_sim.rigs import dc_motor
+from infoloop_sim.server import free_port
 from tests.loops import drive, motor_session
-from tests.servers import free_port
 
 
 @pytest.mark.parametrize("transport", ["websocket", "rest"])

@@ -70,11 +70,11 @@ def test_an_entry_from_an_outdated_view_is_not_written(database):
     record, append = fill(database, "a", 2), journal.appender(database)
     assert not append(entry(record, 1))
     assert not append(entry(record, 3))
-    sessions.stop(database, record)
+    sessions.stop(database, "a")
     assert not append(entry(record, 2))
     assert append(entry(record, 2, stopped=True))
     assert list(journal.entries(database, record.key, 1, 3, page=1)) == [entry(record, 1), entry(record, 2, True)]
-    sessions.delete(database, record)
+    sessions.delete(database, "a")
     sessions.create(database, "b", "{}", 0)
     assert not append(entry(record, 0))
 
@@ -94,7 +94,7 @@ def test_of_racing_writers_one_wins_each_step(database, location):
 def test_deleting_removes_all_of_a_session_and_nothing_else(database):
     fill(database, "a", 3)
     before = contents(database)
-    sessions.delete(database, fill(database, "ab", 600))
+    sessions.delete(database, fill(database, "ab", 600).id)
     assert contents(database) == before
     cut_short = fill(database, "c", 3)
     with database.write() as connection:

@@ -12,7 +12,7 @@ from infoloop.notices import DataError
 from infoloop.online import Experiment
 from infoloop.online.spec import SessionSpec
 from infoloop.runtime import saved
-from infoloop.runtime.log import find
+from infoloop.runtime.log import find, no_session
 from infoloop.runtime.messages import Details, Step, pack, unpack
 from infoloop.runtime.refusals import Busy, OutOfOrder
 from infoloop.store import journal
@@ -165,10 +165,12 @@ class Session:
                 logger.warning("replaying the whole journal", extra={"session": id, "why": error.message})
         if experiment is None:
             experiment = Experiment(spec)
-            if (prior := saved.load_prior(self._database, id)) is not None:
+            if self.record.prior_rows:
+                if (prior := saved.load_prior(self._database, id)) is None:
+                    raise no_session(id)
                 experiment.learn(prior["x"], prior["u"])
                 self.unsaved = time.perf_counter() - start
-        self.snapshot(experiment)
+        self.snapshot(experiment)  # To learn its size.
         return experiment
 
 

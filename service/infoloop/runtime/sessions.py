@@ -18,7 +18,7 @@ from infoloop.runtime.log import find
 from infoloop.runtime.messages import Details, Step, StepReply, Summary, reply_in
 from infoloop.runtime.refusals import Busy, Conflict
 from infoloop.runtime.session import Session
-from infoloop.store import blobs, journal, sessions
+from infoloop.store import journal, sessions
 from infoloop.store.database import Database, StorageError, explain
 from infoloop.store.sessions import Record
 
@@ -74,26 +74,25 @@ class Sessions:
 
     async def create(self, spec: SessionSpec, prior: tuple[Array, Array] | None = None) -> Details:
         """Start a session, from nothing or from the (x, u) of an earlier log."""
+        database, id = self._database, secrets.token_hex(8)
         await self._check_room()
         experiment = await asyncio.to_thread(Experiment, spec)
-        id, rows = secrets.token_hex(8), len(prior[0]) if prior else 0
         try:
             if prior:
                 await asyncio.to_thread(experiment.learn, *prior)
-                await asyncio.to_thread(saved.save_prior, self._database, id, *prior)
+                await asyncio.to_thread(saved.save_prior, database, id, *prior)
             async with self._creating:
                 await self._check_room()
-                record = await asyncio.to_thread(sessions.create, self._database, id, spec.model_dump_json(), rows)
-                session = self._hold(record)
-                session.experiment = experiment
-                session.snapshot(experiment)
+                await database.offload(
+                    sessions.create, database, id, spec.model_dump_json(), len(prior[0]) if prior else 0
+                )
+                if prior:
+                    await database.offload(lambda: saved.save_snapshot(database, id, 0, experiment.snapshot()))
+                details = await self.status(id)
         except (StorageError, Busy, Conflict):
-            await asyncio.to_thread(blobs.delete, self._database, sessions.blob_key(id))
+            await database.offload(sessions.delete, database, id)
             raise
         logger.info("session created", extra={"session": id})
-        details = session.details(record, experiment)
-        if prior:
-            await self._save(session)
         return details
 
     def step_at_once(self, id: str, step: Step) -> StepReply | None:
@@ -137,7 +136,7 @@ class Sessions:
 
     async def stop(self, id: str) -> Details:
         record = await self.find(id)
-        await self._database.offload(sessions.stop, self._database, record)
+        await self._database.offload(sessions.stop, self._database, id)
         if session := self._held.get(id):
             # This only spares the next step a lost commit, from which it would learn the same.
             async with session.lock:
@@ -146,7 +145,8 @@ class Sessions:
         return await self.status(id)
 
     async def delete(self, id: str) -> None:
-        await asyncio.to_thread(sessions.delete, self._database, await self.find(id))
+        await self.find(id)
+        await asyncio.to_thread(sessions.delete, self._database, id)
         self._held.pop(id, None)
         logger.info("session deleted", extra={"session": id})
 
@@ -188,7 +188,8 @@ class Sessions:
         async with session.lock:
             if (experiment := session.experiment) is None:
                 return
-            t, arrays, session.unsaved = experiment.t, session.snapshot(experiment), 0.0
+            t, session.unsaved = experiment.t, 0.0
+            arrays = await self._database.offload(session.snapshot, experiment)
         try:
             await asyncio.to_thread(saved.save_snapshot, self._database, session.record.id, t, arrays)
         except StorageError as error:

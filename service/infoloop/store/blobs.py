@@ -22,9 +22,8 @@ def put(database: Database, key: str, data: bytes | memoryview) -> None:
     for part, start in reversed(list(enumerate(range(0, len(view) or 1, PART_BYTES)))):
         with database.write() as connection:
             connection.execute(blobs.insert(), {"key": key, "part": part, "data": view[start : start + PART_BYTES]})
-        if database.local and next(_written) % _CHECKPOINT_PARTS == 0:
-            with database.read() as connection:
-                connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+        if next(_written) % _CHECKPOINT_PARTS == 0:
+            database.checkpoint()
 
 
 def get(database: Database, key: str) -> bytes | None:

@@ -89,6 +89,9 @@ class Database:
     def flush(self) -> None:
         """Make all commits so far survive a power cut. PostgreSQL has done so at each commit."""
 
+    def checkpoint(self) -> None:
+        """Do now, in this thread, the copying that would otherwise fall to a later commit. PostgreSQL needs none."""
+
     def migrate(self) -> None:
         """Create or upgrade the tables. Several servers may do so at once."""
         if self.revision() == schema.REVISION:

@@ -49,23 +49,27 @@ def count(database: Database) -> int:
         return connection.execute(sa.select(sa.func.count()).where(_PRESENT)).scalar_one()
 
 
-def stop(database: Database, record: Record) -> None:
+def stop(database: Database, id: str) -> None:
     """Ask for a stop. Whichever server takes the next step finds the request when it commits."""
-    _mark(database, record, stopped=True)
+    _mark(database, id, stopped=True)
 
 
-def delete(database: Database, record: Record) -> None:
-    """Hide the session at once, then remove its data a little at a time."""
-    _mark(database, record, deleted=True)
-    _purge(database, record.key, record.id)
+def delete(database: Database, id: str) -> None:
+    """Hide the session at once, then remove its data a little at a time. It need not have been fully created."""
+    key = _mark(database, id, deleted=True)
+    if key is not None:
+        journal.erase(database, key)
+    blobs.delete(database, blob_key(id))
+    with database.write() as connection:
+        connection.execute(sessions.delete().where(sessions.c.id == id))
 
 
 def finish_deletions(database: Database) -> None:
     """Remove the data of sessions whose deletion was cut short."""
     with database.read() as connection:
-        hidden = connection.execute(sa.select(sessions.c.key, sessions.c.id).where(sessions.c.deleted)).all()
-    for key, id in hidden:
-        _purge(database, key, id)
+        hidden = connection.scalars(sa.select(sessions.c.id).where(sessions.c.deleted)).all()
+    for id in hidden:
+        delete(database, id)
 
 
 def blob_key(id: str, name: str = "") -> str:
@@ -73,14 +77,9 @@ def blob_key(id: str, name: str = "") -> str:
     return f"session/{id}/{name}"
 
 
-def _mark(database: Database, record: Record, **flags: bool) -> None:
+def _mark(database: Database, id: str, **flags: bool) -> int | None:
+    """Set flags for good, and return the session's key."""
     with database.write() as connection:
-        connection.execute(sessions.update().where(sessions.c.key == record.key).values(flags))
+        key = connection.scalar(sessions.update().where(sessions.c.id == id).values(flags).returning(sessions.c.key))
     database.flush()
-
-
-def _purge(database: Database, key: int, id: str) -> None:
-    journal.erase(database, key)
-    blobs.delete(database, blob_key(id))
-    with database.write() as connection:
-        connection.execute(sessions.delete().where(sessions.c.key == key))
+    return key

@@ -80,6 +80,10 @@ class SqliteDatabase(Database):
         except OSError as error:
             raise StorageError(str(error)) from error
 
+    def checkpoint(self) -> None:
+        with self.read() as connection:
+            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+
     def copy_to(self, path: Path) -> None:
         """Write the database as it is at one moment to a new file. Servers may go on writing meanwhile."""
         with closing(self.engine.raw_connection()) as source, closing(sqlite3.connect(path)) as target:
@@ -100,9 +104,8 @@ class SqliteDatabase(Database):
             try:
                 if commits - copied >= _CHECKPOINT_COMMITS:
                     copied = commits
-                    with self.read() as connection:
-                        connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
-                elif commits > flushed:
+                    self.checkpoint()
+                if commits > flushed:
                     flushed = commits
                     self.flush()
             except StorageError as error:
