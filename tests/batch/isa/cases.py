@@ -45,3 +45,46 @@ def driven(sources, samples, seed, ar_order, input_order, radius=0.95, inputs=No
         zero = np.zeros((1, size, size))
         polynomial = np.vstack([polynomial, zero]) - np.vstack([zero, polynomial @ factor])
     return Case(x, u, case.mixing, case.groups, case.x, np.hstack([*-polynomial[1:], *B]))
+
+
+def helix(rng, count):
+    angle = 2 * np.pi * rng.random(count)
+    return np.c_[np.cos(2 * angle), np.sin(2 * angle), angle]
+
+
+def triangle(rng, count):
+    return rng.dirichlet(np.ones(3), count)[:, :2]
+
+
+def laplace(rng, count):
+    return rng.laplace(size=(count, 1))
+
+
+def uniform(rng, count):
+    return rng.random((count, 1))
+
+
+def gaussian(size):
+    return lambda rng, count: rng.standard_normal((count, size))
+
+
+def bursts(size):
+    return lambda rng, count: rng.standard_normal((count, size)) * np.sqrt(rng.exponential(size=(count, 1)))
+
+
+def checksum(digits):
+    """Digits and their sum, in base `digits`: any `digits` of these are independent."""
+
+    def draw(rng, count):
+        values = rng.integers(digits, size=(count, digits))
+        return np.c_[values, values.sum(1) % digits].astype(float)
+
+    return draw
+
+
+def codes(result):
+    return [notice.code for notice in result.warnings]
+
+
+def sizes(result):
+    return sorted(map(len, result.groups))

@@ -13,6 +13,7 @@ from infoloop.batch.regression import chunks
 SEGMENTS = 8
 _JOINT_CHANCE = 120.0  # far in the tail of chi-squared with 16 degrees of freedom
 _JOINT_FLOOR = 0.1
+_LOOSE = 0.02
 _WEIGHTS = np.array([1.0, 1.0, 0.7, 0.7, 0.4, 0.4])  # by degree: most dependence shows in the low ones
 
 
@@ -69,16 +70,16 @@ class Correlations:
         """The dependence across these groups that shows only in threes and fours, as a matrix (d, d) of pairs.
 
         In `c = (a + b) mod 1` every pair is independent, but the mean of some product f(a) g(b) h(c) is not zero.
-        Fours are searched among the components that stand alone, if there are at most 24.
+        Fours are searched among the components with no firm partner, if there are at most 24.
         """
         joint = np.zeros(self.inflation.shape)
         size = len(joint)
         label = {member: index for index, group in enumerate(groups) for member in group}
         features = look_up(self._tables[:, :2], self._bins[:, :: self.samples // 2048 + 1]).reshape(size, 2, -1)
-        lone = [group[0] for group in groups if len(group) == 1]
+        loose = np.flatnonzero(self.dependence().matrix.max(1) < _LOOSE + 20 / self.samples).tolist()
         searches = [(_subsets(range(size), 2), _subsets(range(size), 1))] if size > 2 else []
-        if 4 <= len(lone) <= 24:
-            searches.append((_subsets(lone, 2),) * 2)
+        if 4 <= len(loose) <= 24:
+            searches.append((_subsets(loose, 2),) * 2)
         samples = features.shape[2]
         for left, right in searches:
             means = _products(features, left) @ _products(features, right).T / samples

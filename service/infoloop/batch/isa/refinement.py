@@ -20,6 +20,7 @@ _MAX_ITERATIONS = 15
 _SMALL_STEP = 1e-4  # sources with no noise never reach a statistical floor
 _SMALL_GAIN = 0.3  # a step's square, in units of its own sampling variance
 _LONGEST_STEP = 0.3
+_LEFT = 0.3  # a generous guess of the error that a step leaves, as a share of that step
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,13 @@ def refine(
     blocks = [slice(group[0], group[-1] + 1) for group in groups]
     y, psi = np.empty((2, size, samples))
     damping, last = np.ones((size, 1)), np.zeros((size, size + start.correction.shape[1]))
+    noise, error = rng.standard_normal((size, min(samples // 2, 4200))), np.full((size, 1), np.sqrt(size / samples) / 2)
     for iteration in range(_MAX_ITERATIONS):
         innovations.sources(separation, rows, y)
         information = [
-            score.estimate(y[block], psi[block]) if score else _gaussian_score(y[block], psi[block])
+            score.estimate(y[block], psi[block], error[block] * noise[block])
+            if score
+            else _gaussian_score(y[block], psi[block])
             for block, score in zip(blocks, scores, strict=True)
         ]
         newton, variance = newton_step(psi @ y.T / samples, innovations.correlations(psi, rows), information, samples)
@@ -60,6 +64,7 @@ def refine(
                 damping[block] /= 2  # the last step overshot
         last, step = newton, damping * newton
         step /= max(1, np.linalg.norm(step, axis=1).max() / _LONGEST_STEP)
+        error = _LEFT * np.linalg.norm(step, axis=1, keepdims=True)
         moved = Separation(separation.demixing, separation.correction + step[:, size:])
         separation = moved.transformed(np.eye(size) + step[:, :size]).whitened(groups)
         progress(1 - 0.7 ** (iteration + 1))

@@ -54,22 +54,25 @@ class BlockScore:
         self.family = ""
         self._settled = False
 
-    def estimate(self, y: Array, out: Array) -> Array:
+    def estimate(self, y: Array, out: Array, jitter: Array) -> Array:
         """Write the scores of the white block y (d, T) into `out`, and return their mean derivative J (d, d).
 
-        Each half of the samples is scored by a model of the other half, so no sample holds itself in place.
+        Each half of the samples is scored by a model of the other half, so no sample holds itself in place. The first
+        samples that a model is fitted to get `jitter` (d, n) added, noise of about the size of the error left in y.
+        Without it a polynomial could trace each point of a discrete source, error and all.
         """
         halves = np.array_split(y, 2, axis=1)
         if not self._settled:
-            self._choose(*halves)
+            self._choose(*halves, jitter)
         size, best = len(y), self._best
         for model, half, scores in zip(self._models, halves, np.array_split(out, 2, axis=1), strict=True):
             scores[:] = best.weights[:, :size] @ half + best.weights[:, size:] @ _limited(model, best.axes, half)
         out -= out.mean(1, keepdims=True)
         return best.information
 
-    def _choose(self, first: Array, second: Array) -> None:
-        trials = {(name, step): _try(self._ladders[name][step], first, second) for name, step in self._running}
+    def _choose(self, first: Array, second: Array, jitter: Array) -> None:
+        training = _jittered(first, jitter)
+        trials = {(name, step): _try(self._ladders[name][step], training, second) for name, step in self._running}
         name, step = max(trials, key=lambda rung: trials[rung].gain)
         best = trials[name, step]
         self._tried |= trials.keys()
@@ -85,7 +88,7 @@ class BlockScore:
         self._running = self._always or sorted({*close, *new})
         self._settled = not sharpening and not new
         self._best, self.family = best, name
-        self._models = self._ladders[name][step](second), best.model
+        self._models = self._ladders[name][step](_jittered(second, jitter)), best.model
 
 
 def _ladders(size: int, samples: int) -> dict[str, list[Family]]:
@@ -125,6 +128,12 @@ def _try(family: Family, training: Array, held_out: Array) -> _Trial:
     divergence = np.linalg.solve(information, weights).T.ravel() @ derivatives.reshape(-1, samples) / _NUDGE
     gain = np.linalg.slogdet(information)[1] - 4 * divergence.std() / np.sqrt(samples)
     return _Trial(model, axes, weights, information, gain)
+
+
+def _jittered(y: Array, jitter: Array) -> Array:
+    y = y.copy()
+    y[:, : jitter.shape[1]] += jitter[:, : y.shape[1]]
+    return y
 
 
 def _whitening_axes(scores: Array) -> Array:

@@ -1,0 +1,118 @@
+"""Awkward data gets the right result, or a message that names the cause."""
+
+import numpy as np
+import pytest
+
+from infoloop.batch.isa import isa
+from infoloop.notices import DataError
+from infoloop_sim.sources import Sources
+from tests.batch.isa.cases import codes, driven, helix, laplace, mixture, sizes, triangle
+
+SOURCES = Sources([helix, triangle, laplace])
+STILL, MOVING = mixture(SOURCES, 4000), driven(SOURCES, 4000, 0, 2, 2, inputs=2)
+TALL = np.random.default_rng(1).standard_normal((10, 6))
+
+
+def test_a_constant_channel_is_named_and_ignored():
+    result = isa(np.c_[STILL.x, np.full(4000, 0.1)], output_names=[*"abcdef", "spare"])
+    assert STILL.amari(result, np.eye(7, 6)) < 1
+    assert codes(result) == ["constant_channel"]
+    assert "spare" in result.warnings[0].message
+
+
+def test_a_duplicated_channel_is_named():
+    sensors = np.eye(6)[[0, 1, 2, 3, 4, 5, 2]]
+    result = isa(MOVING.x @ sensors.T, MOVING.u)
+    assert MOVING.amari(result, sensors) < 1
+    assert codes(result) == ["rank_deficient"]
+    assert "outputs x2, x6 are" in result.warnings[0].message
+
+
+@pytest.mark.parametrize("decimals", [15, 6, 3])
+def test_rounding_in_spare_sensors_is_no_source(decimals):
+    result = isa(np.round(STILL.x @ TALL.T, decimals), ar_order=0)
+    assert STILL.amari(result, TALL) < 1
+    assert codes(result) == ["rank_deficient"]
+
+
+@pytest.mark.parametrize("dims", [None, [3, 2, 1]])
+def test_noise_in_spare_sensors_is_one_gaussian_group(dims):
+    x = STILL.x @ TALL.T + 0.05 * np.random.default_rng(0).standard_normal((4000, 10))
+    result = isa(x, ar_order=0, dims=dims)
+    assert (sizes(result), result.groups[-1], codes(result)) == ([1, 2, 3, 4], (6, 7, 8, 9), ["gaussian_sources"])
+
+
+@pytest.mark.parametrize(("rows", "channels"), [(200, 3), (3000, 4), (3000, 16)])
+def test_gaussian_data_yields_no_components(rows, channels):
+    result = isa(np.random.default_rng(0).standard_normal((rows, channels)))
+    assert (sizes(result), codes(result)) == ([channels], ["gaussian_sources"])
+
+
+def test_data_that_does_not_separate_says_so():
+    assert codes(isa(mixture(Sources([helix]), 2000).x)) == ["single_subspace"]
+
+
+def test_missing_values_and_several_experiments():
+    x = np.where(np.random.default_rng(0).random(MOVING.x.shape) < 0.01, np.nan, MOVING.x)
+    result = isa([x[2500:], x[:2000]], [MOVING.u[2500:], MOVING.u[:2000]])
+    assert MOVING.amari(result) < 1
+    assert not result.warnings
+
+
+@pytest.mark.parametrize("case", [STILL, MOVING], ids=["mixture", "plant"])
+@pytest.mark.parametrize(
+    ("cells", "error"),
+    [
+        pytest.param(np.s_[100, 2], -9999, id="one sentinel"),
+        pytest.param(np.s_[100, 2], 1e30, id="one overflow"),
+        pytest.param(np.s_[100::97, 1], 60, id="one sensor, often"),
+        pytest.param(np.s_[100::97], 20 * np.random.default_rng(0).standard_normal((41, 6)), id="every sensor"),
+    ],
+)
+def test_glitches_are_left_out(case, cells, error):
+    x = case.x.copy()
+    x[cells] += error
+    result = isa(x, case.u)
+    assert case.amari(result) < 1
+    assert codes(result) == ["outliers"]
+    assert ": 100" in result.warnings[0].message
+
+
+def test_a_glitch_in_an_input_is_left_out():
+    u = MOVING.u.copy()
+    u[100, 1] = -9999
+    result = isa(MOVING.x, u)
+    assert MOVING.amari(result) < 1
+    assert codes(result) == ["outliers"]
+
+
+def test_a_repeated_input_is_named():
+    result = isa(MOVING.x, MOVING.u[:, [0, 1, 0]], input_names=["a", "b", "copy"])
+    assert codes(result) == ["poor_excitation"]
+    assert "copy" in result.warnings[0].message
+
+
+def test_too_low_an_order_is_reported():
+    assert "correlated_residuals" in codes(isa(MOVING.x, MOVING.u, ar_order=1, input_order=2))
+
+
+@pytest.mark.parametrize(
+    ("x", "options", "message"),
+    [
+        (STILL.x[:40], {}, "too_few_samples: 40"),
+        (STILL.x[:300], {"ar_order": 40}, "too_few_samples: 260"),
+        (STILL.x.T, {}, "transposed"),
+        (STILL.x, {"dims": [3, 3, 1]}, "dims add up to 7"),
+        (STILL.x, {"dims": [3, 2]}, "dims add up to 5"),
+        (STILL.x, {"dims": [6, 0]}, "list the size"),
+        (STILL.x, {"dims": []}, "list the size"),
+        (STILL.x, {"ar_order": -1}, "ar_order is -1"),
+        (STILL.x, {"input_order": 2}, "no inputs"),
+        (STILL.x, {"method": "pca"}, "choose from"),
+        (STILL.x, {"seed": -1}, "seed is -1"),
+        (np.sin(np.outer(np.arange(500), [0.3, 0.7])), {}, "predicts every output"),
+    ],
+)
+def test_refusals_name_the_cause(x, options, message):
+    with pytest.raises(DataError, match=message):
+        isa(x, **options)
