@@ -120,7 +120,8 @@ class Loop:
         """What really acts is also where the next change starts from."""
         values = vector(applied())
         if len(values) == len(self._held) and not any(map(math.isnan, values)):
-            self._held = values
+            # Behind an override that reads as rest, the last command still stands.
+            self._held, self._unsure = values, values != self._held
         return values
 
     def _apply(self, u: list[float]) -> None:
@@ -142,12 +143,13 @@ class Loop:
             while self._unsure or self._held != self._rest:
                 # If the last `apply` failed, the plant has either of two inputs. The older is within reach of both.
                 u = self._towards(self._held if self._unsure and self._limited else self._rest)
-                if self._limited or failures:
-                    self._let_input_act()
                 try:
+                    if self._limited or failures:
+                        self._let_input_act()
                     self._apply(u)
                     failures = 0
-                except Exception:
+                except BaseException as error:
+                    self._ending = self._ending if isinstance(error, Exception) else error
                     failures += 1
                     if failures == _REST_ATTEMPTS:
                         logger.critical(

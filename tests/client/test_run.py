@@ -153,6 +153,17 @@ def test_the_ramp_to_rest_keeps_the_pace_of_the_loop(client):
     assert times[-1] - times[-4] > 0.03
 
 
+def test_an_override_that_reads_as_rest_does_not_hide_the_last_command(client):
+    rig, session = Rig(), session_on(client)
+
+    def read():
+        return [np.inf, 0] if rig.inputs[-1] != REST else rig.read()
+
+    with pytest.raises(Refused):
+        session.run(read, rig.apply, applied=lambda: [REST])
+    rig.assert_rested()
+
+
 def test_the_log_holds_what_a_saturating_actuator_did(client):
     rig, session = Rig(), session_on(client)
     session.run(rig.read, lambda u: rig.apply(np.clip(u, 0, 2)), applied=lambda: rig.inputs[-1])

@@ -42,6 +42,7 @@ class Session:
         self._append = append
         self._count_crossings = count_crossings
         self._last: Entry | None = None
+        self._slow_steps = 0
         self.record = record
         self.experiment: Experiment | None = None
         self.lock = asyncio.Lock()
@@ -50,7 +51,6 @@ class Session:
         """The bytes that the experiment's state takes."""
         self.unsaved = 0.0
         """The seconds of computing that the next load would have to repeat."""
-        self._slow_steps = 0
         self.unflushed = False
         """Whether the session has just finished. No later step would show that a power cut had taken its end."""
 
@@ -100,7 +100,11 @@ class Session:
             return None
         if entry.status != (self._last.status if self._last else "running"):
             self.unflushed = entry.status == "finished"
-            logger.info("session is %s", entry.status, extra={"session": record.id, "t": step.t, "why": reply.notice})
+            # A session may go in and out of recovery many times a second.
+            level = logging.INFO if entry.status in ("stopping", "finished") else logging.DEBUG
+            logger.log(
+                level, "session is %s", entry.status, extra={"session": record.id, "t": step.t, "why": reply.notice}
+            )
         self.experiment, self._last = experiment, entry
         self.unsaved += seconds
         self._slow_steps = self._slow_steps + 1 if seconds > _SLOW_SECONDS else 0
