@@ -3,11 +3,13 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable
+from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
 from orjson import Fragment
 
+from infoloop.notices import DataError
 from infoloop.online.estimate import ArxModel
 from infoloop.runtime.encoding import encode
 from infoloop.runtime.jobs.workers import Pool
@@ -35,23 +37,27 @@ class _Part:
         self._compute, self._seconds = compute, seconds
         self._state: Hashable = None
         self._task: asyncio.Task[None] | None = None
+        self._error: Exception | None = None
         self._due = 0.0
         self.json: Fragment | None = None
 
-    def refresh(self, record: Record, state: Hashable) -> "asyncio.Task[None]":
+    def refresh(self, record: Record, state: Hashable) -> asyncio.Task[None]:
         """Start a refresh if `state` is news and one is due. Returns the latest, or raises what that failed with."""
-        if self._task and self._task.done():
-            finished, self._task = self._task, None
-            finished.result()
-            self._task = finished
+        if error := self._error:
+            self._task = self._error = None
+            raise error
         if not self._task or (self._task.done() and state != self._state and time.monotonic() >= self._due):
             self._state, self._task = state, asyncio.create_task(self._run(record))
         return self._task
 
     async def _run(self, record: Record) -> None:
         start = time.monotonic()
-        json, rest = await self._compute(record)
-        self.json, self._due = Fragment(json), max(start + self._seconds, time.monotonic() + rest)
+        try:
+            json, rest = await self._compute(record)
+        except Exception as error:
+            self._error = error
+        else:
+            self.json, self._due = Fragment(json), max(start + self._seconds, time.monotonic() + rest)
 
 
 class Feed:
@@ -69,10 +75,9 @@ class Feed:
     async def frame(self, seen: dict[str, Fragment]) -> bytes:
         """The status, and the parts that are not in `seen`, to which they are added. Slow parts come in a later one."""
         record, status = await self._status()
-        pending = [
-            part.refresh(record, (status.t, name == "recent" and self._model and self._model.samples))
-            for name, part in self._parts.items()
-        ]
+        # The recent rows carry the model's band, so a new model is news to them too.
+        states = {"recent": (status.t, self._model and self._model.samples)}
+        pending = [part.refresh(record, states.get(name, status.t)) for name, part in self._parts.items()]
         await asyncio.wait(pending, timeout=FRAME_SECONDS / 5)
         news = {name: part.json for name, part in self._parts.items() if part.json and part.json is not seen.get(name)}
         seen |= news
@@ -81,7 +86,8 @@ class Feed:
     async def whole(self) -> bytes:
         """The status and every part, as they are now."""
         record, status = await self._status()
-        parts = {"model": self._knowledge, "recent": self._recent, "history": self._history}
+        history = partial(self._history, rows=session_view.REPORT_ROWS)
+        parts = {"model": self._knowledge, "recent": self._recent, "history": history}
         fresh = {name: Fragment((await compute(record))[0]) for name, compute in parts.items()}
         return encode({"status": status, "now": time.time(), **fresh})
 
@@ -93,8 +99,8 @@ class Feed:
     async def _recent(self, record: Record) -> tuple[bytes, float]:
         return await _in_thread(lambda: session_view.recent(LogReader(self._database, record), self._model))
 
-    async def _history(self, record: Record) -> tuple[bytes, float]:
-        return await _in_thread(lambda: session_view.history(LogReader(self._database, record)))
+    async def _history(self, record: Record, rows: int = session_view.HISTORY_ROWS) -> tuple[bytes, float]:
+        return await _in_thread(lambda: session_view.history(LogReader(self._database, record), rows))
 
     async def _knowledge(self, record: Record) -> tuple[bytes, float]:
         """A worker shares no lock with the loops, but may have to start: so a small first model is made here."""
@@ -102,7 +108,10 @@ class Feed:
         spec, facts = details.spec, {"t": details.t, "crossings": details.crossings}
         here = self._model is None and len(spec.inputs) * len(spec.outputs) <= _SMALL_PAIRS
         call: Callable[..., Awaitable[Any]] = asyncio.to_thread if here else self._workers.call
-        (self._model, json), seconds = await call(_timed, session_view.knowledge, spec, estimate, facts)
+        try:
+            (self._model, json), seconds = await call(_timed, session_view.knowledge, spec, estimate, facts)
+        except DataError as error:  # A lost worker must not take the signals off the page.
+            return session_view.without_model(facts, error), 0.0
         return json, _WORKER_REST * seconds
 
 

@@ -20,7 +20,7 @@ DASHBOARD_POLICY = (
     f"{_STRICT}; script-src 'self'; style-src 'self'; connect-src 'self'; form-action 'self'; frame-ancestors 'none'"
 )
 
-_STYLES = ("vendor/uplot/uPlot.min.css", "style.css")
+_STYLES = ("vendor/uplot/uPlot.min.css", "style.css", "figures.css")
 _IMPORT = re.compile(r'(?<= from ")\.[^"]+\.js(?=";$)', re.MULTILINE)
 _templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
 

@@ -5,14 +5,18 @@ from contextlib import suppress
 import numpy as np
 
 from infoloop.arrays import Array
-from infoloop.notices import DataError
+from infoloop.notices import DataError, Notice
 from infoloop.online.estimate import ArxModel, Estimate
 from infoloop.online.spec import SessionSpec
 from infoloop.runtime.encoding import encode
 from infoloop.runtime.log import Log, LogReader
+from infoloop.systems.responses import Band, Responses
 
 RECENT_ROWS = 300
-HISTORY_ROWS = 1000
+HISTORY_ROWS = 2000
+# A report is made once, so it can afford more.
+REPORT_ROWS = 20_000
+_HISTORY_VALUES_A_ROW = 10
 _FORECAST_STEPS = 100
 _NORMAL_95 = 1.96
 
@@ -29,9 +33,10 @@ def recent(reader: LogReader, model: ArxModel | None) -> bytes:
     return encode({name: column[-RECENT_ROWS:].T for name, column in columns.items()})
 
 
-def history(reader: LogReader) -> bytes:
-    """Every `stride`-th row of the whole run, and the error at those rows."""
-    rows = reader.rows(max_rows=HISTORY_ROWS)
+def history(reader: LogReader, most: int) -> bytes:
+    """Every `stride`-th row of the whole run, with its error: at most `most` rows, and fewer for many channels."""
+    channels = len(reader.spec.inputs) + len(reader.spec.outputs)
+    rows = reader.rows(max_rows=min(most, most * _HISTORY_VALUES_A_ROW // channels))
     log = reader.read(rows)
     columns = _signals(log) | {"relative_error": log.with_gaps(log.relative_error)}
     return encode({name: column.T for name, column in columns.items()} | {"stride": rows.step})
@@ -42,13 +47,18 @@ def knowledge(spec: SessionSpec, estimate: Estimate, facts: dict[str, object]) -
     try:
         model, responses = estimate.model(), estimate.responses()
     except DataError as error:
-        return None, encode(facts | {"unavailable": error.message})
+        return None, without_model(facts, error)
     outline = {name: getattr(model, name) for name in ("ar_order", "input_order", "samples", "warnings")}
     steps = min(round(responses.time[-1] / (spec.sample_time or 1)), _FORECAST_STEPS)
     forecast = None
     with suppress(DataError):  # Just after a gap, the present state is not known.
         forecast = estimate.predict([[channel.rest for channel in spec.inputs]] * steps)
-    return model, encode(facts | outline | {"responses": responses, "forecast": forecast})
+    return model, encode(facts | outline | {"responses": _shortened(responses), "forecast": forecast})
+
+
+def without_model(facts: dict[str, object], error: DataError) -> bytes:
+    """Every session starts with too few samples, so only another cause is worth a warning."""
+    return encode(facts | {"warnings": [] if error.code == "too_few_samples" else [Notice(error.code, error.message)]})
 
 
 def one_step(model: ArxModel, x: Array, u: Array) -> Array:
@@ -59,6 +69,15 @@ def one_step(model: ArxModel, x: Array, u: Array) -> Array:
             mean[:lag] = np.nan
             mean[lag:] += table[:-lag] @ matrix.T
     return mean
+
+
+def _shortened(responses: Responses) -> dict[str, object]:
+    """Single precision is more than a plot can show, and halves what each viewer is sent."""
+    bands = {name: vars(band) for name, band in vars(responses).items() if isinstance(band, Band)}
+    return vars(responses) | {
+        name: {edge: curve.clip(-1e38, 1e38).astype(np.float32, order="C") for edge, curve in band.items()}
+        for name, band in bands.items()
+    }
 
 
 def _signals(log: Log) -> dict[str, Array]:

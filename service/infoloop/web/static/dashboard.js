@@ -9,7 +9,12 @@ import { sessionPage } from "./pages/session.js";
 
 const main = document.querySelector("main");
 const [, section, id] = location.pathname.split("/");
-const pages = { "": overviewPage, analyse: analysePage, jobs: jobPage, sessions: id === "new" ? createPage : sessionPage };
+const pages = {
+  "": overviewPage,
+  analyse: analysePage,
+  jobs: jobPage,
+  sessions: id === "new" ? createPage : sessionPage,
+};
 
 document.querySelector(`nav a[href="${CSS.escape(location.pathname)}"]`)?.setAttribute("aria-current", "page");
 try {

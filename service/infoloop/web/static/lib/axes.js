@@ -23,10 +23,10 @@ function tickLabels(_plot, ticks) {
   return ticks.map((tick) => number(tick, figures));
 }
 
-/** A uPlot axis. `format` writes a tick, and `ticks` places them, where the usual ways will not do. */
-export function axis(side, { label, log, format, ticks } = {}) {
+/** A uPlot axis. `format` writes a tick, and `ticks` places them, where the usual ways will not do; `bare` has no text. */
+export function axis(side, { label, log, format, ticks, bare } = {}) {
   const font = `11px ${style.fontFamily}`;
-  const widest = (_plot, labels) => Math.max(46, 10 + 7 * Math.max(0, ...(labels ?? []).map((text) => text.length)));
+  const widest = (_plot, labels) => Math.max(54, 10 + 7 * Math.max(0, ...(labels ?? []).map((text) => text.length)));
   return {
     label,
     font,
@@ -39,6 +39,7 @@ export function axis(side, { label, log, format, ticks } = {}) {
     space: side === "x" ? 64 : 24,
     values: format ? (_plot, all) => all.map((tick) => format(tick)) : tickLabels,
     ...(log && { splits: decades, filter: (_plot, all) => all }),
+    ...(bare && { size: 6, values: () => [] }),
     ...(ticks && { splits: () => ticks }),
   };
 }
@@ -89,7 +90,11 @@ export function painter(paint) {
     ctx.scale(uPlot.pxRatio, uPlot.pxRatio);
     Object.assign(ctx, { lineWidth: 1, font: `11px ${style.fontFamily}`, textAlign: "left", textBaseline: "top" });
     ctx.setLineDash([]);
-    paint(ctx, (x) => chart.valToPos(x, "x"), (y) => chart.valToPos(y, "y"));
+    paint(
+      ctx,
+      (x) => chart.valToPos(x, "x"),
+      (y) => chart.valToPos(y, "y"),
+    );
     ctx.restore();
   };
 }

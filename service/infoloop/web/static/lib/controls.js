@@ -39,16 +39,26 @@ export function form(submit, ...content) {
   return h("form.stack", { onsubmit }, content);
 }
 
-export const field = (label, control, hint) => h("label.field", h("span", label), control, hint && h("span.note", hint));
+export const field = (label, control, hint) =>
+  h("label.field", h("span", label), control, hint && h("span.note", hint));
 
 export const menu = (attributes, options) =>
-  h("select", attributes, [...options].map(([value, label]) => h("option", { value }, label)));
+  h(
+    "select",
+    attributes,
+    [...options].map(([value, label]) => h("option", { value }, label)),
+  );
 
 // A number field would take "1,5" for 15 where the browser's language has no decimal comma.
 const NUMBER = String.raw`\s*[\-+]?(\d+\.?\d*|\.\d+)([eE][\-+]?\d{1,2})?\s*`;
 
 export const numberInput = (attributes) =>
-  h("input", { pattern: NUMBER, title: "A number with a decimal point, such as -1.5", "data-number": true, ...attributes });
+  h("input", {
+    pattern: NUMBER,
+    title: "A number with a decimal point, such as -1.5",
+    "data-number": true,
+    ...attributes,
+  });
 
 export const countInput = (attributes) =>
   numberInput({ pattern: String.raw`\s*\d+\s*`, title: "A whole number", inputmode: "numeric", ...attributes });
@@ -65,7 +75,10 @@ export function copyable(label, code) {
   const text = h("pre", { tabindex: 0, role: "group", "aria-label": label }, code);
   async function copy() {
     getSelection().selectAllChildren(text);
-    const copied = await navigator.clipboard?.writeText(code).then(() => true, () => false);
+    const copied = await navigator.clipboard?.writeText(code).then(
+      () => true,
+      () => false,
+    );
     fill(button, copied ? "Copied" : "Press Ctrl+C");
   }
   const button = h("button.small", { type: "button", onclick: copy, "aria-label": `Copy the ${label}` }, "Copy");
@@ -83,7 +96,7 @@ export function downloads(files) {
   const list = h("div.menu", { id: "downloads", popover: true }, Object.entries(files).map(link));
   function place({ target }) {
     const { bottom, right } = target.getBoundingClientRect();
-    Object.assign(list.style, { top: `${bottom + scrollY + 4}px`, left: `${right + scrollX}px` });
+    Object.assign(list.style, { top: `${bottom + 4}px`, left: `${right}px` });
   }
   return [h("button", { popovertarget: "downloads", onclick: place }, "Export"), list];
 }

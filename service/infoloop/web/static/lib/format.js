@@ -30,7 +30,13 @@ export function interval(value, lower, upper) {
   return `${number(value, figures)} (${end(lower)} to ${end(upper)})`;
 }
 
-const UNITS = [[2 * 86400, 86400, "days"], [2 * 3600, 3600, "h"], [120, 60, "min"], [1, 1, "s"], [1e-3, 1e-3, "ms"]];
+const UNITS = [
+  [2 * 86400, 86400, "days"],
+  [2 * 3600, 3600, "h"],
+  [120, 60, "min"],
+  [1, 1, "s"],
+  [1e-3, 1e-3, "ms"],
+];
 
 export function duration(seconds, figures = 3) {
   const [, size, unit] = UNITS.find(([least]) => seconds >= least) ?? [0, 1e-6, "µs"];

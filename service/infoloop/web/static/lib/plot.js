@@ -17,7 +17,7 @@ const PATHS = {
 /**
  * A view of `{x, curves}`, with a curve `{value, lower, upper}` for each of `lines`. Dragging zooms.
  *
- * - `lines`: `{colour, label, shape}`; the shape is "held", "bars", "none" for a band alone, or left out for a line.
+ * - `lines`: `{colour, label, width, shape}`; the shape is "held", "bars", "none" for a band alone, or left out for a line.
  * - `rules`: `{y or x, colour, label}`, drawn dashed.
  * - `x`, `y`: the options of `axis`; `y.least` is the smallest range to show.
  * - `group`: plots of one group share their cursor and their zoom.
@@ -58,18 +58,22 @@ export function plot({ title, detail, lines, rules = [], x = {}, y = {}, height 
   }
 
   const margin = lines[0].shape === "bars" ? 0.5 : 0;
-  const xRange = (_, min, max) => (min < max ? [min - margin, max + margin] : padded([min ?? 1, max ?? 0]));
+  const xRange = (_, min, max) =>
+    min < max ? [min - margin, max + margin] : min == null ? [1, 10] : padded([min, max]);
   const { element, chart } = mount(
     title,
     {
-      scales: { x: { time: false, distr: x.log ? 3 : 1, range: xRange }, y: { distr: y.log ? 3 : 1, range: () => range } },
+      scales: {
+        x: { time: false, distr: x.log ? 3 : 1, range: xRange },
+        y: { distr: y.log ? 3 : 1, range: () => range },
+      },
       axes: [axis("x", x), axis("y", y)],
       series: [{}, ...lines.flatMap(series)],
       bands: lines.map((line, k) => ({ series: [3 + 3 * k, 2 + 3 * k], fill: `${colour(line.colour)}38` })),
       cursor: { y: false, points: { show: false }, sync: group && { key: group }, drag: { dist: 8 } },
       hooks: { draw: [drawRules(rules)], setScale: [onScale], setCursor: [read], setData: [read] },
     },
-    () => height + (x.label ? 16 : 0),
+    () => height + (x.label ? 16 : x.bare ? -16 : 0),
   );
   const keys = lines.filter((line) => line.label).map(key);
   const caption = h("figcaption", h("b", title), detail && h("span.note", detail), keys, reset, readout);
@@ -81,10 +85,10 @@ function key({ label, colour: name, shape }) {
 }
 
 /** uPlot's three series for a line: its value, and the two edges of its band. */
-function series({ colour: name, shape }) {
+function series({ colour: name, shape, width = 1.25 }) {
   const stroke = colour(name);
   const edge = { stroke, width: 0, points: { show: false } };
-  return [{ ...edge, width: 1.25, paths: PATHS[shape], fill: shape === "bars" ? stroke : null }, { ...edge }, { ...edge }];
+  return [{ ...edge, width, paths: PATHS[shape], fill: shape === "bars" ? stroke : null }, { ...edge }, { ...edge }];
 }
 
 /** The values, the rules that are near them, and as much of the bands as leaves the values legible. */

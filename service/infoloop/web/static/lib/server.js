@@ -27,9 +27,9 @@ export const sleep = (seconds) => new Promise((resolve) => setTimeout(resolve, 1
 const visible = () =>
   document.hidden && new Promise((resolve) => document.addEventListener("visibilitychange", resolve, { once: true }));
 
-function setConnected(connected) {
-  const message = "The connection to the server is lost, so this page may be out of date. Trying again.";
-  fill(document.getElementById("connection"), !connected && message);
+function setConnected(connected, error) {
+  const cause = error?.code === "storage_unavailable" ? "The server's database is away" : "The connection is lost";
+  fill(document.getElementById("connection"), !connected && `${cause}, so this page may be out of date. Trying again.`);
   document.body.classList.toggle("stale", !connected);
 }
 
@@ -59,7 +59,7 @@ export async function read(path, seconds = ANSWER_SECONDS) {
       setConnected(true);
       return answer;
     } catch (error) {
-      setConnected(!error.passing);
+      setConnected(!error.passing, error);
       if (!error.passing) throw error;
     }
     await sleep(RETRY_SECONDS);
@@ -73,7 +73,7 @@ export async function watch(id, show) {
     const error = await frames(id, show);
     if (error?.code === "not_found") throw new Refusal(error);
     if (document.hidden) continue;
-    setConnected(false);
+    setConnected(false, error);
     await sleep(RETRY_SECONDS);
     // A socket cannot tell that a login has ended, but a request can.
     if (needsToken) await request("GET", "/v1/sessions?limit=1").catch(() => {});

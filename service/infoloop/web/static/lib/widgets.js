@@ -23,8 +23,16 @@ export function facts(entries) {
 
 /** A table whose first column names the rows. */
 export function table(columns, rows) {
-  const head = h("tr", columns.map((column) => h("th", { scope: "col" }, column)));
-  const row = ([name, ...cells]) => h("tr", h("th", { scope: "row" }, name), cells.map((cell) => h("td", cell)));
+  const head = h(
+    "tr",
+    columns.map((column) => h("th", { scope: "col" }, column)),
+  );
+  const row = ([name, ...cells]) =>
+    h(
+      "tr",
+      h("th", { scope: "row" }, name),
+      cells.map((cell) => h("td", cell)),
+    );
   return h("div.table", h("table", h("thead", head), h("tbody", rows.map(row))));
 }
 
@@ -36,11 +44,15 @@ export function notices(all, tone = "warning") {
 
 let switches = 0;
 
-/** Radio buttons in a row. `options` maps values to labels, and the first is chosen at the start. */
-export function toggle(label, options, choose) {
+/** Radio buttons in a row. `options` maps values to labels. */
+export function toggle(label, options, first, choose) {
   const name = `switch-${switches++}`;
-  const option = ([value, text], k) =>
-    h("label", h("input", { type: "radio", name, value, checked: k === 0, onchange: () => choose(value) }), text);
+  const option = ([value, text]) =>
+    h(
+      "label",
+      h("input", { type: "radio", name, value, checked: value === first, onchange: () => choose(value) }),
+      text,
+    );
   return h("div.toggle", { role: "radiogroup", "aria-label": label }, Object.entries(options).map(option));
 }
 

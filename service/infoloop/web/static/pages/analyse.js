@@ -10,7 +10,12 @@ import { columnChooser, describe, dropZone } from "./data.js";
 import { partsOf } from "./job.js";
 
 const automatic = (name) => countInput({ name, placeholder: "from the data" });
-const sizes = { name: "dims", placeholder: "from the data", pattern: String.raw`[\d,\s]*`, title: "Sizes, as in 2, 2, 3" };
+const sizes = {
+  name: "dims",
+  placeholder: "from the data",
+  pattern: String.raw`[\d,\s]*`,
+  title: "Sizes, as in 2, 2, 3",
+};
 
 // `several` is the request's field for more than one log.
 const METHODS = {
@@ -29,7 +34,14 @@ const METHODS = {
       field("Subspace sizes", h("input", sizes), "As in 2, 2, 3"),
       field("Output order", automatic("ar_order"), "0 for no dynamics"),
       field("Input order", automatic("input_order")),
-      field("Method", menu({ name: "method" }, [["likelihood", "Likelihood"], ["ica", "ICA"], ["jfd", "JFD"]])),
+      field(
+        "Method",
+        menu({ name: "method" }, [
+          ["likelihood", "Likelihood"],
+          ["ica", "ICA"],
+          ["jfd", "JFD"],
+        ]),
+      ),
     ],
   },
   "lti-ica": {
@@ -109,14 +121,23 @@ function jobForm(sources, earlier) {
     if (parts.length > 1 && !several) throw new Refusal({ message: "this method takes one file at a time" });
     const { dims, ...given } = values(options[kind]);
     const data = parts.length > 1 ? { [several]: parts } : parts[0];
-    const job = await request("POST", `/v1/${kind}`, { ...data, ...choice, ...given, dims: dims?.match(/\d+/g)?.map(Number) });
+    const job = await request("POST", `/v1/${kind}`, {
+      ...data,
+      ...choice,
+      ...given,
+      dims: dims?.match(/\d+/g)?.map(Number),
+    });
     location.assign(`/jobs/${job.id}`);
   }
 
   const summary = sources.map(({ name, rows }) => `${name} (${counted(rows, "row")})`).join(", ");
   const element = form(
     () => errors.attempt(run),
-    card({ title: "Method" }, h("div.thirds", { role: "radiogroup", "aria-label": "Method" }, choices), Object.values(options)),
+    card(
+      { title: "Method" },
+      h("div.thirds", { role: "radiogroup", "aria-label": "Method" }, choices),
+      Object.values(options),
+    ),
     card({ title: "Columns", note: summary }, columns.elements),
     errors.element,
     h("div", h("button.primary", "Run")),

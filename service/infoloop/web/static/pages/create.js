@@ -68,8 +68,16 @@ export function createPage(main) {
     "div.fields",
     field("Output order", automatic("ar_order"), "Past measurements in the model"),
     field("Input order", automatic("input_order"), "Past inputs, dead time included"),
-    field("Longest dead time (samples)", countInput({ name: "max_delay", placeholder: "20" }), "To guard the limits against"),
-    field("Forgetting factor", numberInput({ name: "forgetting", placeholder: "1" }), "Below 1 for a plant that drifts"),
+    field(
+      "Longest dead time (samples)",
+      countInput({ name: "max_delay", placeholder: "20" }),
+      "To guard the limits against",
+    ),
+    field(
+      "Forgetting factor",
+      numberInput({ name: "forgetting", placeholder: "1" }),
+      "Below 1 for a plant that drifts",
+    ),
   );
 
   async function create() {

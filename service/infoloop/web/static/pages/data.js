@@ -2,21 +2,22 @@
 
 import { field, menu, values } from "../lib/controls.js";
 import { h } from "../lib/dom.js";
-import { count, duration } from "../lib/format.js";
+import { counted, duration } from "../lib/format.js";
 import { read, request } from "../lib/server.js";
 import { notices, table } from "../lib/widgets.js";
 import { sessionName } from "../views/session.js";
 
 const ROLES = { outputs: "Output", inputs: "Input", neither: "Neither" };
-const CONTENTS = { number: "numbers", timestamp: "times" };
+const CONTENTS = { number: "number", timestamp: "time" };
 
 /** A session or an upload, described as an upload is. `part` names it in a request. */
-export async function describe({ session, upload }) {
-  if (upload) return { ...(await read(`/v1/uploads/${encodeURIComponent(upload)}`)), part: { upload } };
+export async function describe({ session, upload, mean, variance }) {
+  const part = { session, upload, mean, variance };
+  if (upload) return { ...(await read(`/v1/uploads/${encodeURIComponent(upload)}`)), part };
   const status = await read(`/v1/sessions/${encodeURIComponent(session)}`);
   const [outputs, inputs] = [status.spec.outputs, status.spec.inputs].map((all) => all.map(({ name }) => name));
   const columns = [...outputs, ...inputs].map((name) => ({ name, kind: "number", filled: status.t }));
-  return { name: sessionName(status), rows: status.t, columns, outputs, inputs, warnings: [], part: { session } };
+  return { name: sessionName(status), rows: status.t, columns, outputs, inputs, warnings: [], part };
 }
 
 /** Takes files from a drop anywhere on the page or from the file dialog. `receive` gets a function that uploads them. */
@@ -28,7 +29,14 @@ export function dropZone(receive) {
   const zone = h("label.drop", input, prompt, formats);
   const reading = h(
     "div.fields",
-    field("Decimal mark", menu({ name: "decimal" }, [["", "From the file"], [".", "Point"], [",", "Comma"]])),
+    field(
+      "Decimal mark",
+      menu({ name: "decimal" }, [
+        ["", "From the file"],
+        [".", "Point"],
+        [",", "Comma"],
+      ]),
+    ),
     field("Sheet of a workbook", h("input", { name: "sheet", placeholder: "from the file" })),
   );
 
@@ -59,6 +67,11 @@ export function dropZone(receive) {
   return [zone, h("details", h("summary", "If a file is read wrongly"), reading)];
 }
 
+function contents({ kind, filled, fault }) {
+  if (kind === "text") return "text";
+  return fault ?? (filled ? counted(filled, CONTENTS[kind]) : "nothing");
+}
+
 /** The roles of a source's columns, set at first as in `chosen`. `choice(kind)` gives them as fields of a request. */
 export function columnChooser({ columns, sample_time: sampleTime, warnings, part }, chosen) {
   const named = (reference) => (Number.isInteger(reference) ? columns[reference - 1]?.name : reference);
@@ -66,10 +79,15 @@ export function columnChooser({ columns, sample_time: sampleTime, warnings, part
   const radios = columns.map(({ name }, k) => {
     const first = Object.keys(ROLES).find((role) => chosen[role]?.map(named).includes(name)) ?? "neither";
     const radio = ([role, label]) =>
-      h("input", { type: "radio", name: `column ${k}`, value: role, checked: role === first, "aria-label": `${name}: ${label}` });
+      h("input", {
+        type: "radio",
+        name: `column ${k}`,
+        value: role,
+        checked: role === first,
+        "aria-label": `${name}: ${label}`,
+      });
     return Object.entries(ROLES).map(radio);
   });
-  const contents = ({ kind, filled, fault }) => (kind === "text" ? "text" : (fault ?? `${count(filled)} ${CONTENTS[kind]}`));
   const rows = columns.map((column, k) => [column.name, h("span.wraps.note", contents(column)), ...radios[k]]);
 
   function columnMenu(name, ...others) {
@@ -87,7 +105,12 @@ export function columnChooser({ columns, sample_time: sampleTime, warnings, part
     const having = (role) => columns.filter((_, k) => radios[k].find((radio) => radio.checked).value === role);
     const [outputs, inputs] = ["outputs", "inputs"].map((role) => having(role).map(({ name }) => name));
     const label = (kind === "lti-ica" && environment.value) || undefined;
-    return { outputs: outputs.filter((name) => name !== label), inputs, time: time.value || undefined, environment: label };
+    return {
+      outputs: outputs.filter((name) => name !== label),
+      inputs,
+      time: time.value || undefined,
+      environment: label,
+    };
   }
 
   const elements = [

@@ -19,7 +19,9 @@ export const partsOf = (request) => request.experiments ?? request.environments 
 
 export function jobBadge({ state, progress, error }) {
   if (state === "failed") return error.code === "cancelled" ? badge("Cancelled") : badge("Failed", "error");
-  return state === "running" ? badge(`Running, ${Math.floor(100 * progress)}%`, "good") : badge(state === "done" ? "Done" : "Queued");
+  return state === "running"
+    ? badge(`Running, ${Math.floor(100 * progress)}%`, "good")
+    : badge(state === "done" ? "Done" : "Queued");
 }
 
 export async function jobPage(main, id) {
@@ -44,7 +46,8 @@ export async function jobPage(main, id) {
   const reusable = partsOf(job.request).every((part) => !("x" in part));
   const again = mayControl && reusable && h("a.button", { href: `/analyse?job=${id}` }, "Change and run again");
   const actions = h("div.actions", deleteButton("this analysis", path, errors.attempt), again);
-  if (job.state === "failed") return main.replaceChildren(h("div.stack", top(actions), notices([job.error], "error"), errors.element));
+  if (job.state === "failed")
+    return main.replaceChildren(h("div.stack", top(actions), notices([job.error], "error"), errors.element));
 
   bar.value = 1;
   cancel.hidden = true;

@@ -18,7 +18,10 @@ export async function overviewPage(main) {
   const [sessions, jobs] = [h("div"), h("div")];
   const button = (href, label) => mayControl && h("a.button", { href }, label);
   const trial = card(
-    { title: "No rig at hand?", note: "Run this in a terminal. A simulated motor appears in the list, ready to watch." },
+    {
+      title: "No rig at hand?",
+      note: "Run this in a terminal. A simulated motor appears in the list, ready to watch.",
+    },
     simulatorCommand("motor"),
   );
   const cards = [
@@ -36,7 +39,8 @@ export async function overviewPage(main) {
 async function list(element, what, draw) {
   const offset = Math.max(0, Number.parseInt(query.get(what)) || 0);
   const page = await read(`/v1/${what}?limit=${PAGE}&offset=${offset}`);
-  const turn = (label, to) => h("a", { href: `?${new URLSearchParams({ ...Object.fromEntries(query), [what]: to })}` }, label);
+  const turn = (label, to) =>
+    h("a", { href: `?${new URLSearchParams({ ...Object.fromEntries(query), [what]: to })}` }, label);
   const end = offset + page[what].length;
   const place = h("span.note", `${count(Math.min(offset + 1, end))} to ${count(end)} of ${count(page.total)}`);
   const links = [offset > 0 && turn("Newer", Math.max(0, offset - PAGE)), end < page.total && turn("Older", end)];
@@ -47,7 +51,11 @@ async function list(element, what, draw) {
 }
 
 function sessionTable({ sessions }) {
-  const channels = (all) => names(all.map(({ name }) => name), 3);
+  const channels = (all) =>
+    names(
+      all.map(({ name }) => name),
+      3,
+    );
   const rows = sessions.map((session) => [
     h("a", { href: `/sessions/${session.id}` }, sessionName(session)),
     h("span.wraps", `${channels(session.spec.inputs)} → ${channels(session.spec.outputs)}`),

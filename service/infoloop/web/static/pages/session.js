@@ -6,6 +6,9 @@ import { mayControl, needsToken, request, watch } from "../lib/server.js";
 import { card } from "../lib/widgets.js";
 import { isSilent, sessionView } from "../views/session.js";
 
+// Someone who presses Stop must hear soon if it did not arrive.
+const STOP_MILLISECONDS = 3000;
+
 export async function sessionPage(main, id) {
   let page;
   await watch(id, (frame) => {
@@ -17,7 +20,8 @@ export async function sessionPage(main, id) {
 function livePage(session) {
   const path = `/v1/sessions/${session.id}`;
   const errors = errorPlace();
-  const stop = h("button.danger", { onclick: () => errors.attempt(() => request("POST", `${path}/stop`)) }, "Stop");
+  const askToStop = () => request("POST", `${path}/stop`, null, AbortSignal.timeout(STOP_MILLISECONDS));
+  const stop = h("button.danger", { onclick: () => errors.attempt(askToStop) }, "Stop");
   const remove = h("span", deleteButton("this session with all its data", path, errors.attempt));
   const analyse = h("a.button", { href: `/analyse?session=${session.id}` }, "Analyse");
   const files = downloads({
@@ -36,7 +40,7 @@ function livePage(session) {
     // Deleting a session under a running plant would leave the plant without its next input.
     remove.hidden = status !== "finished" && !isSilent(frame.status, frame.now);
     analyse.hidden = t === 0;
-    connect.hidden = t > 0;
+    connect.hidden = t > 0 || stop.disabled;
     view.show(frame);
   }
   return { element: view.element, show };

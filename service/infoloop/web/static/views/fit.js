@@ -38,7 +38,10 @@ export function fitCards({ result, output_names: outputs, input_names: inputs },
 
 function comparison({ comparison: data, horizon }, outputs, clock) {
   const modelled = data.kind === "simulation" ? "simulated" : `predicted ${counted(horizon, "step")} ahead`;
-  const lines = [{ colour: "output", label: "measured" }, { colour: "model", label: modelled }];
+  const lines = [
+    { colour: "output", label: "measured", width: 2.5 },
+    { colour: "model", label: modelled },
+  ];
   const rules = data.held_out_from == null ? [] : [{ x: data.held_out_from * clock.period, label: "held out" }];
   const x = data.rows.map((row) => row * clock.period);
   function output(title, k) {
@@ -46,7 +49,8 @@ function comparison({ comparison: data, horizon }, outputs, clock) {
     const curves = [data.measured, data.modelled].map((rows) => ({ value: rows.map((row) => row[k]) }));
     return { element, show: () => show({ x, curves }) };
   }
-  const note = rules.length > 0 && "Right of the dashed line, the model was fitted without the data that it is drawn over.";
+  const note =
+    rules.length > 0 && "Right of the dashed line, the model was fitted without the data that it is drawn over.";
   return card({ title: `Measured against ${modelled}`, note }, shown(paged("Outputs", outputs, 4, output), data));
 }
 
@@ -70,7 +74,13 @@ function verdict(p, passed, failed) {
 function residuals(tests, outputs, inputs) {
   const rules = [-tests.bound, tests.bound].map((y) => ({ y }));
   function bars(title, detail, value) {
-    const view = plot({ title, detail, lines: [{ colour: "output", shape: "bars" }], rules, x: { label: "lag (samples)" } });
+    const view = plot({
+      title,
+      detail,
+      lines: [{ colour: "output", shape: "bars" }],
+      rules,
+      x: { label: "lag (samples)" },
+    });
     return shown(view, { x: value.map((_, k) => k + 1), curves: [{ value }] });
   }
   function output(name, i) {

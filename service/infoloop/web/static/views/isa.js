@@ -11,22 +11,30 @@ const TRACES = 4;
 
 export function isaFacts({ result }) {
   return [
-    ["Subspaces", result.groups.length, `of sizes ${names(result.groups.map((group) => group.length), 12)}`],
+    [
+      "Subspaces",
+      result.groups.length,
+      `of sizes ${names(
+        result.groups.map((group) => group.length),
+        12,
+      )}`,
+    ],
     ["Sources", result.demixing.length],
-    ["Model orders", `${result.ar_order}, ${result.input_order}`, "output, input"],
+    ["Model orders", `${result.ar_order} out, ${result.input_order} in`],
     ["Rows used", count(result.samples)],
     ["Method", { likelihood: "Likelihood", ica: "ICA", jfd: "JFD" }[result.method]],
   ];
 }
 
-export function isaCards({ result, output_names: outputs }, clock) {
+export function isaCards({ result }, clock) {
   const subspaces = paged("Subspaces", result.groups, 6, (rows, group) => subspace(result, rows, group, clock));
-  const tools = result.excerpt && toggle("Signals", { sources: "Sources", states: "Hidden states" }, subspaces.show);
+  const series = { sources: "Sources", states: "Hidden states" };
+  const tools = result.excerpt && toggle("Signals", series, "sources", subspaces.show);
   const note = result.excerpt
     ? "Each source has unit variance. The hidden states are the sources after the plant's dynamics."
     : "The data has been deleted, so only a sample of the sources is left.";
   return [
-    h("div.halves", dependence(result), overview(result, outputs)),
+    h("div.halves", dependence(result), overview(result)),
     card({ title: "Each subspace", note, tools }, shown(subspaces, "sources")),
   ];
 }
@@ -59,9 +67,9 @@ function dependence({ dependence: matrix, groups }) {
   return card({ title: "Dependence", note }, h("div.large", shown(view, { x: range, y: range, paint })));
 }
 
-function overview({ groups, shares, stability }, outputs) {
+function overview({ groups, shares, stability }) {
   const rows = groups.map((members, k) => [String(k), members.length, percent(shares[k], 2), percent(stability[k], 2)]);
-  const note = `A share is of the noise that reaches the ${counted(outputs.length, "output")}.
+  const note = `A share is of the noise that reaches the outputs.
     Found again: in how many random halves of the data.`;
   return card({ title: "Subspaces", note }, table(["Subspace", "Size", "Share", "Found again"], rows));
 }
@@ -69,9 +77,15 @@ function overview({ groups, shares, stability }, outputs) {
 function subspace({ source_sample: sample, excerpt }, rows, group, clock) {
   const traced = excerpt ? rows.slice(0, TRACES) : [];
   const traces = traced.map((_, k) => {
-    const x = k === traced.length - 1 ? { label: `time (${clock.unit})` } : {};
-    const height = Math.max(76, 200 / traced.length - 14);
-    return plot({ title: `${group}.${k}`, lines: [{ colour: "output" }], x, height, group: "subspaces" });
+    const x = k === traced.length - 1 ? { label: `time (${clock.unit})` } : { bare: true };
+    const height = Math.max(78, 210 / traced.length - 8);
+    return plot({
+      title: `Coordinate ${group}.${k}`,
+      lines: [{ colour: "output", width: 1 }],
+      x,
+      height,
+      group: "subspaces",
+    });
   });
   function show(series) {
     const x = excerpt?.sources[0].map((_, t) => (excerpt.first + t) * clock.period);
@@ -81,7 +95,10 @@ function subspace({ source_sample: sample, excerpt }, rows, group, clock) {
   const cloud = rows.length > 1 ? scatter(columns, group) : histogram(columns[0], group);
   const title = `Subspace ${group}: ${counted(rows.length, "dimension")}`;
   const more = traced.length < rows.length && excerpt && `, of which the first ${TRACES} are drawn`;
-  const overTime = h("div", traces.map((trace) => trace.element));
+  const overTime = h(
+    "div",
+    traces.map((trace) => trace.element),
+  );
   return { element: h("div.subspace", h("h3", title, more), h("div.beside", cloud, overTime)), show };
 }
 
@@ -106,7 +123,11 @@ function scatter(columns, group) {
   const pairs = columns.flatMap((_, j) => columns.slice(0, j).map((_, i) => [i, j]));
   const label = ([i, j]) => `${group}.${j} against ${group}.${i}`;
   const attributes = { "aria-label": `Pair of subspace ${group}`, onchange: () => draw(...pairs[menu.selectedIndex]) };
-  const menu = h("select.small", attributes, pairs.map((pair) => h("option", label(pair))));
+  const menu = h(
+    "select.small",
+    attributes,
+    pairs.map((pair) => h("option", label(pair))),
+  );
   view.element.querySelector("figcaption").append(pairs.length > 1 ? menu : h("span.note", label(pairs[0])));
   draw(0, 1);
   return view.element;
@@ -124,5 +145,9 @@ function histogram(values, group, bins = 41) {
     const span = toX(low + width) - toX(low) - 0.5;
     density.forEach((value, k) => context.fillRect(toX(low + k * width), toY(value), span, toY(0) - toY(value)));
   }
-  return shown(plane({ title: `Density of ${group}.0` }), { x: [low, high], y: [0, 1.1 * Math.max(...density)], paint });
+  return shown(plane({ title: `Density of ${group}.0` }), {
+    x: [low, high],
+    y: [0, 1.1 * Math.max(...density)],
+    paint,
+  });
 }

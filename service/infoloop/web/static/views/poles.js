@@ -6,11 +6,11 @@ import { counted, number } from "../lib/format.js";
 import { plane } from "../lib/plane.js";
 import { card, rewritten, table } from "../lib/widgets.js";
 
-const LISTED = 6;
+const LISTED = 5;
 const radius = (pole) => Math.hypot(...pole);
 
 /** A view of a list of poles, each `[real, imaginary]`. */
-export function polesCard(clock) {
+export function polesCard(clock, caveat = "") {
   const map = plane({ title: "z plane", x: { label: "real" }, y: { label: "imaginary" } });
   const list = rewritten("div", (poles) => modes(poles, clock));
   function show(poles) {
@@ -18,7 +18,7 @@ export function polesCard(clock) {
     map.show({ x: [-reach, reach], y: [-reach, reach], paint: (...tools) => paint(poles, ...tools) });
     list.show(poles);
   }
-  const note = "Those inside the circle are stable. The slowest come first.";
+  const note = `Those inside the circle are stable. ${caveat}`;
   return { element: card({ title: "Poles", note }, h("div.beside", map.element, list.element)), show };
 }
 
@@ -45,9 +45,12 @@ function modes(poles, clock) {
     return [
       number(real) + (imaginary ? ` ± ${number(imaginary, 3)}i` : ""),
       decay > 0 ? clock.span(1 / decay) : decay < 0 ? "grows" : "never decays",
-      imaginary ? `${rings}, ζ ${number(decay / natural, 2)}` : "–",
+      imaginary ? `${rings}, ζ\u00a0${number(decay / natural, 2)}` : "–",
     ];
   });
   const rest = slowest.length - LISTED;
-  return [table(["Pole", "Time constant", "Resonance"], rows), rest > 0 && h("p.note", counted(rest, "faster mode"))];
+  return [
+    table(["Pole", "Time constant", "Resonance"], rows),
+    rest > 0 && h("p.note", `And ${counted(rest, "faster mode")}.`),
+  ];
 }

@@ -17,7 +17,12 @@ export function responsesCard(outputs, inputs, clock, banded = true) {
   const frequency = { label: `frequency (${clock.frequencyUnit})`, log: true };
 
   function row([i, j]) {
-    const step = plot({ title: "Step", detail: "output per unit of input", lines, x: { label: `time (${clock.unit})` } });
+    const step = plot({
+      title: "Step",
+      detail: "output per unit of input",
+      lines,
+      x: { label: `time (${clock.unit})` },
+    });
     const gain = plot({ title: "Gain", detail: "dB", lines, x: frequency, y: { least: 6 } });
     const phase = plot({ title: "Phase", detail: "degrees", lines, x: frequency, y: { least: 20 } });
     function show(responses) {

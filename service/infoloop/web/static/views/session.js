@@ -10,18 +10,25 @@ import { forecastCard, signalsCard } from "./signals.js";
 
 const TONES = { running: "good", recovering: "warning", stopping: "warning", finished: "plain" };
 
+const ENDINGS = {
+  stop_requested: "stopped on request",
+  max_steps: "reached its last step",
+  accurate: "reached its target",
+  environments_played: "played every environment",
+};
+
 export const sessionName = ({ name, id }) => name ?? `Session ${id.slice(0, 8)}`;
 
 /** Whether the plant has missed enough steps that it cannot be called connected. */
 export const isSilent = ({ t, updated, spec }, now) => t === 0 || now - updated > 3 + 3 * (spec.sample_time ?? 2);
 
 export function statusBadge(session, now) {
-  if (session.status === "running" && isSilent(session, now)) return badge("Waiting for the plant");
+  if (session.status === "running" && isSilent(session, now)) return badge("Waiting");
   return badge(capital(session.status), TONES[session.status]);
 }
 
-/** A view of frames. `actions` go beside the title, and `lead` above the plots. */
-export function sessionView(session, { actions, lead } = {}) {
+/** A view of frames. `actions` go beside the title, and `lead` above the plots; `span` is the steps shown first. */
+export function sessionView(session, { actions, lead, span = "recent" } = {}) {
   const { spec } = session;
   const time = clock(spec.sample_time);
   const [outputs, inputs] = [spec.outputs, spec.inputs].map((channels) => channels.map(({ name }) => name));
@@ -29,9 +36,11 @@ export function sessionView(session, { actions, lead } = {}) {
 
   const summary = rewritten("div", (state) => facts(figures(state, time)));
   const warnings = rewritten("div", (state) => notices(warningsOf(state)));
-  const signals = signalsCard(spec, time);
+  const signals = signalsCard(spec, time, span);
   const error = errorCard(spec);
-  const [poles, responses, forecast] = [polesCard(time), responsesCard(outputs, inputs, time), forecastCard(spec, time)];
+  const poles = polesCard(time, "Some may describe only the noise.");
+  const responses = responsesCard(outputs, inputs, time);
+  const forecast = forecastCard(spec, time);
   const model = h("div.stack", h("div.halves", error.element, poles.element), responses.element, forecast.element);
   warnings.element.role = "status";
 
@@ -47,11 +56,12 @@ export function sessionView(session, { actions, lead } = {}) {
       poles.show(frame.model.responses.poles);
       responses.show(frame.model.responses);
       if (frame.model.forecast) forecast.show(frame.model.forecast);
-      forecast.element.hidden = !frame.model.forecast;
     }
+    forecast.element.hidden = !state.model?.forecast || state.status.status === "finished";
   }
 
   const top = heading(sessionName(session), `Session ${session.id}, created ${moment(session.created)}`, actions);
+  top.classList.toggle("sticky", Boolean(actions));
   const parts = [summary.element, warnings.element, lead, signals.element, model, settings(session)];
   return { element: h("div.stack", top, parts), show };
 }
@@ -59,26 +69,24 @@ export function sessionView(session, { actions, lead } = {}) {
 function figures({ status, model, now }, time) {
   const { max_steps: most, relative_error: target } = status.spec.stop;
   const limited = status.spec.outputs.some(({ min, max }) => min != null || max != null);
-  const silent = status.t > 0 && (status.status === "finished" || isSilent(status, now));
-  const silence = status.status === "finished" ? moment(status.updated) : `no step for ${ago(now - status.updated)}`;
-  const ran = status.spec.sample_time && time.span(status.t);
+  const silent = status.status !== "finished" && isSilent(status, now);
+  const silence = status.t ? `no step for ${duration(Math.round(now - status.updated), 2)}` : "no plant yet";
+  const ran = status.t && status.spec.sample_time && time.span(status.t);
   return [
-    ["Status", statusBadge(status, now), silent && silence],
-    ["Steps", count(status.t), [most && `of at most ${count(most)}`, ran].filter(Boolean).join(" · ")],
+    ["Status", statusBadge(status, now), silent ? silence : ENDINGS[status.notice?.code]],
+    ["Steps", count(status.t), [most && `of ${count(most)}`, ran].filter(Boolean).join(" · ")],
     ["Model error", percent(status.relative_error), target ? `stops at ${percent(target)}` : "no target set"],
     ["Outside a limit", limited && model ? counted(model.crossings, "step") : "–", !limited && "no output has limits"],
     model?.responses
-      ? ["Model orders", `${model.ar_order}, ${model.input_order}`, `output, input; at step ${count(model.t)}`]
-      : ["Model orders", "–", model ? "too few steps for a model" : "working out the model"],
+      ? ["Model orders", `${model.ar_order} out, ${model.input_order} in`, `as of step ${count(model.t)}`]
+      : ["Model orders", "–", model ? "no model yet" : "working out the model"],
   ];
 }
-
-const ago = (seconds) => duration(Math.round(seconds), 2);
 
 function warningsOf({ status, model, now }) {
   const stranded = status.status === "stopping" && status.t > 0 && isSilent(status, now);
   const message = "the stop has not reached the plant, which has sent no step lately; check that it is at rest";
-  const ordinary = status.status === "finished" && ["max_steps", "stopped"].includes(status.notice?.code);
+  const ordinary = status.notice?.code in ENDINGS;
   return [stranded && { message }, !ordinary && status.notice, ...(model?.warnings ?? [])].filter(Boolean);
 }
 
@@ -90,7 +98,7 @@ function errorCard({ stop }) {
     rules: target ? [{ y: target, colour: "good", label: `target ${percent(target)}` }] : [],
     x: { label: "step" },
     y: { log: true, format: percent },
-    height: 200,
+    height: 210,
   });
   const note = "A bound on the error of the impulse response that holds nine times in ten.";
   return {

@@ -15,8 +15,8 @@ function limited({ name, min, max }) {
 }
 
 /** A view of `{recent, history}`, of which the reader chooses one. */
-export function signalsCard({ outputs, inputs }, clock) {
-  const shared = { group: "signals", latest: true, height: 120 };
+export function signalsCard({ outputs, inputs }, clock, span) {
+  const shared = { group: "signals", latest: true, height: 132, x: { bare: true } };
   const x = { label: `time (${clock.unit})` };
 
   function output(channel, k) {
@@ -29,12 +29,12 @@ export function signalsCard({ outputs, inputs }, clock) {
   function input(channel, k) {
     const lines = [{ colour: "input", shape: "held" }];
     const last = k % 4 === 3 || k === inputs.length - 1;
-    const { element, show } = plot({ ...limited(channel), ...shared, lines, x: last ? x : {} });
+    const { element, show } = plot({ ...limited(channel), ...shared, lines, ...(last && { x }) });
     return { element, show: (rows) => show({ x: rows.time, curves: [{ value: rows.u[k] }] }) };
   }
 
   const views = [paged("Outputs", outputs, 4, output), paged("Inputs", inputs, 4, input), rewritten("span", legend)];
-  let [latest, span] = [{}, "recent"];
+  let latest = {};
 
   function show(data) {
     latest = data;
@@ -42,7 +42,7 @@ export function signalsCard({ outputs, inputs }, clock) {
     if (rows) for (const view of views) view.show({ ...rows, time: rows.t.map((t) => t * clock.period) });
   }
 
-  const tools = toggle("Steps shown", { recent: "Latest", history: "Whole run" }, (chosen) => {
+  const tools = toggle("Steps shown", { recent: "Latest", history: "Whole run" }, span, (chosen) => {
     span = chosen;
     element.querySelector("figcaption button:not([hidden])")?.click();
     show(latest);
