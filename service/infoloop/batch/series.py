@@ -35,7 +35,7 @@ class Series:
 
     def complete(self) -> Mask:
         """Mark the rows in which no value is missing."""
-        return ~(np.isnan(self.x).any(axis=1) | np.isnan(self.u).any(axis=1))
+        return np.asarray(~(np.isnan(self.x).any(axis=1) | np.isnan(self.u).any(axis=1)))
 
     def require_rows(self, needed: int, purpose: str) -> None:
         """Refuse a series with fewer than `needed` complete rows."""

@@ -58,7 +58,7 @@ def responses(
         phase = np.unwrap(np.angle(spectrum), axis=0) - angles[:, None, None] * delay
         return Responses(
             poles=system.poles(),
-            time=period * steps,
+            time=period * steps.astype(np.float64),
             step=band(_step(system, steps, delay), np.array([_step(draw, steps, delay) for draw in draws])),
             frequency=angles / (2 * np.pi * period),
             magnitude=band(np.abs(spectrum), np.abs(spectra)),
@@ -68,11 +68,11 @@ def responses(
 
 def band(value: Array, samples: Array) -> Band:
     """Return `value` with the central 95% of `samples` (draws, *value.shape), widened where needed to contain it."""
-    value = _finite(value)
+    value = finite(value)
     if len(samples) == 0:
         return Band(value, None, None)
     # Of n ordered draws, the k-th has on average k / (n + 1) of the distribution below it: Weibull's rule.
-    lower, upper = np.quantile(_finite(samples), [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0, method="weibull")
+    lower, upper = np.quantile(finite(samples), [(1 - _LEVEL) / 2, (1 + _LEVEL) / 2], axis=0, method="weibull")
     return Band(value, np.minimum(lower, value), np.maximum(upper, value))
 
 
@@ -90,5 +90,6 @@ def _step(system: StateSpace, steps: Indices, delay: Indices) -> Array:
     return np.where(since < 0, 0.0, curve)
 
 
-def _finite(values: Array) -> Array:
+def finite(values: Array) -> Array:
+    """Cut off the values of a response that overflowed."""
     return np.clip(np.nan_to_num(values, nan=_HUGE), -_HUGE, _HUGE)

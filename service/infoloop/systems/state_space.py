@@ -1,5 +1,6 @@
 """Discrete-time state-space models, and the routes to them from ARX coefficients and Markov parameters."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -112,11 +113,11 @@ class StateSpace:
         if self.order == 0:
             return ContinuousSystem(self.A, self.B, self.C, self.D)
         form, basis, kept = linalg.schur(self.A, sort=lambda real, imaginary: imaginary != 0 or real > 0)
-        A, C = np.asarray(linalg.logm(form[:kept, :kept])).real if kept else np.zeros((0, 0)), self.C @ basis
+        A, C = _logarithm(form[:kept, :kept]), self.C @ basis
         B = basis.T @ self.B
         if flipped := self.order - kept:
             coupling = linalg.solve_sylvester(form[:kept, :kept], -form[kept:, kept:], -form[:kept, kept:])
-            decay, turn = linalg.logm(-form[kept:, kept:]).real, np.pi * np.eye(flipped)
+            decay, turn = _logarithm(-form[kept:, kept:]), np.pi * np.eye(flipped)
             A = linalg.block_diag(A, np.block([[decay, -turn], [turn, decay]]))
             B = np.vstack([B[:kept] - coupling @ B[kept:], B[kept:], np.zeros_like(B[kept:])])
             C = np.hstack([C[:, :kept], C[:, :kept] @ coupling + C[:, kept:], np.zeros_like(C[:, kept:])])
@@ -191,6 +192,17 @@ def ho_kalman(markov: Array, order: int | None = None, tolerance: float = 1e-9) 
     left, root, right = left[:, :order], np.sqrt(values[:order]), right[:order]
     A = (left / root).T @ shifted @ (right.T / root)
     return StateSpace.linear(A, root[:, None] * right[:, :inputs], left[:outputs] * root, markov[0].copy())
+
+
+def _logarithm(matrix: Array) -> Array:
+    """The real logarithm. It is lost in rounding where several poles lie close to 0."""
+    if not len(matrix):
+        return matrix
+    with warnings.catch_warnings(action="ignore"):
+        logarithm = linalg.logm(matrix).real
+    if not np.abs(linalg.expm(logarithm) - matrix).max() < 1e-7 * np.abs(matrix).max():
+        raise DataError("no_continuous_model", "the model has poles near 0, which are a dead time")
+    return logarithm
 
 
 def _pairs(values: np.ndarray) -> Array:

@@ -20,12 +20,12 @@ def lag_log(seed=0, rows=600, noise=0.02, **plant):
     return respond(u, **plant) + noise * rng.standard_normal(u.shape), u
 
 
-def closed_loop(seed, pole, feedback, rows=1500, dither=1.0, noise=0.3):
+def closed_loop(seed, pole, feedback, rows=1500, dither=1.0, noise=0.3, delay=0):
     """`x' = pole x + 0.5 u + noise`, with `u = dither - feedback x`."""
     rng = np.random.default_rng(seed)
     extra = dither * rng.standard_normal((rows, 1))
-    drive = 0.5 * extra + noise * rng.standard_normal((rows, 1))
-    x = signal.lfilter([0, 1], [1, 0.5 * feedback - pole], drive, axis=0)
+    drive = signal.lfilter([0] * delay + [0.5], 1, extra, axis=0) + noise * rng.standard_normal((rows, 1))
+    x = signal.lfilter([0, 1], np.polyadd([1, -pole] + [0] * delay, [0.5 * feedback]), drive, axis=0)
     return x, extra - feedback * x
 
 

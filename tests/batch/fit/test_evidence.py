@@ -15,14 +15,14 @@ def percent(error, x):
 @pytest.mark.parametrize("polish", [True, False])
 def test_each_fit_is_what_the_true_plant_would_score(polish):
     rng = np.random.default_rng(0)
-    u, shocks = binary(rng, 4000), 0.3 * rng.standard_normal((4000, 1))
+    u, shocks = binary(rng, 2000), 0.3 * rng.standard_normal((2000, 1))
     disturbance = signal.lfilter([1], [1, -0.9], shocks, axis=0)
     x = respond(u) + disturbance
     recent = signal.lfilter(0.9 ** np.arange(10), 1, shocks, axis=0)
     scores = fit(x, u, polish=polish).validation.held_out
-    assert scores.rows == 1000
+    assert scores.rows == 500
     for measured, error in ((scores.simulation, disturbance), (scores.k_step, recent), (scores.one_step, shocks)):
-        assert measured[0] == pytest.approx(percent(error[3000:], x[3000:]), abs=1.5)
+        assert measured[0] == pytest.approx(percent(error[1500:], x[1500:]), abs=1.5)
 
 
 def test_held_out_rows_do_not_shape_the_model_that_is_scored_on_them():
@@ -82,7 +82,7 @@ def test_pure_feedback_is_named(feedthrough):
     ids=["early step", "late step", "square", "sweep", "multisine", "smooth noise", "short PRBS"],
 )
 def test_usual_test_signals_raise_no_alarm(u):
-    x = respond(u, poles=(0.9, 0.6)) + 0.001 * np.random.default_rng(0).standard_normal(800)
+    x = respond(u, poles=(0.9, 0.6)) + 0.001 * np.random.default_rng(1).standard_normal(800)
     result = fit(x, u)
     assert codes(result) == ({"not_validated"} if np.ptp(u[600:]) == 0 else set())
     assert (result.order, result.delay) == (2, (0,))

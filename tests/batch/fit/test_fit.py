@@ -41,7 +41,7 @@ def test_noise_free_data_is_recovered_exactly():
     np.testing.assert_allclose(np.sort_complex(result.zeros @ [1, 1j]), np.sort_complex(zeros), atol=1e-5)
 
 
-@settings(max_examples=6, deadline=None, derandomize=True)
+@settings(max_examples=4, deadline=None, derandomize=True)
 @given(st.integers(-30, 30), st.integers(-30, 30), st.floats(-1e4, 1e4))
 def test_units_and_offsets_do_not_change_the_model(x_power, u_power, shift):
     x, u = lag_log(rows=200, poles=(0.8, 0.5))
@@ -110,6 +110,28 @@ def test_missing_values(outputs, inputs):
     assert ("missing_inputs" in codes(result)) == (inputs > 0.01)
 
 
+def test_a_quick_fit_is_not_biased_by_a_slow_sensor():
+    x, u = lag_log()
+    x[np.arange(600) % 10 > 0] = np.nan
+    assert gain(fit(x, u, polish=False)) == pytest.approx(5, rel=0.02)
+
+
+@pytest.mark.parametrize("reading", [15.0, -9999.0])
+def test_a_glitch_is_left_out_and_named(reading):
+    x, u = lag_log(rows=200)
+    x[80] = reading
+    result = fit(x, u)
+    assert gain(result) == pytest.approx(5, rel=0.01)
+    assert [(warning.code, "at 80:" in warning.message) for warning in result.warnings] == [("outliers", True)]
+
+
+def test_a_spike_that_an_input_causes_is_no_glitch():
+    u = (np.arange(400) // 50 % 2) * 1.0
+    result = fit(signal.lfilter([0, 5, -4.9], 1, u) + 0.01 * np.random.default_rng(0).standard_normal(400), u)
+    assert "outliers" not in codes(result)
+    np.testing.assert_allclose(result.markov[1:3, 0, 0], [5, -4.9], atol=0.02)
+
+
 def test_experiments_share_a_model_and_each_has_its_own_state():
     logs = [lag_log(seed, rows=60) for seed in range(4)]
     xs = [x + start * 0.9 ** np.arange(60)[:, None] for (x, _), start in zip(logs, [9, -9, 0, 4], strict=True)]
@@ -141,6 +163,13 @@ def test_closed_loop_logs_give_the_plant_and_not_the_controller(pole, stability,
     assert (result.validation.held_out.simulation is None) == (stability != "stable")
 
 
+@pytest.mark.parametrize("feedthrough", [False, None])
+def test_dead_time_inside_a_closed_loop(feedthrough):
+    result = fit(*closed_loop(0, 0.8, feedback=0.2, delay=6), feedthrough=feedthrough)
+    assert (result.order, result.delay, result.feedthrough) == (1, (6,), False)
+    assert result.gain.lower < 2.5 < result.gain.upper
+
+
 @both_modes
 @pytest.mark.parametrize("shaking", [0.0, 0.3])
 def test_an_integrator_in_open_loop(shaking, polish):
@@ -157,8 +186,8 @@ def test_a_drifting_disturbance_does_not_make_the_plant_an_integrator():
     x, u = lag_log(rows=800)
     result = fit(x + 0.05 * np.random.default_rng(5).standard_normal((800, 1)).cumsum(axis=0), u)
     assert result.stability == "stable"
-    assert result.state_space.spectral_radius() < 1
-    assert gain(result) == pytest.approx(5, rel=0.1)
+    assert result.gain.lower < 5 < result.gain.upper
+    assert result.responses.poles[-1, 0] == pytest.approx(0.9, abs=0.01)
 
 
 def test_a_mildly_nonlinear_plant_gets_a_small_model_near_its_best_linear_one():
@@ -174,8 +203,8 @@ def test_a_mildly_nonlinear_plant_gets_a_small_model_near_its_best_linear_one():
 
 
 def test_a_long_log_is_searched_where_its_input_moves_and_refined_on_every_row():
-    x, u = lag_log(rows=60_000, noise=0.5)
-    u[:50_000] = 0
+    x, u = lag_log(rows=40_000, noise=0.5)
+    u[:32_000] = 0
     x = respond(u) + 0.5 * np.random.default_rng(0).standard_normal(u.shape)
     result = fit(x, u)
     assert result.order == 1

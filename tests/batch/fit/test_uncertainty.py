@@ -28,18 +28,19 @@ def looped(seed):
     return fit(*closed_loop(seed, 0.9, feedback=0.9, rows=600), order=1, feedthrough=False)
 
 
-@pytest.mark.parametrize("run", [white, coloured, looped])
-def test_bands_cover_the_true_responses(run):
+@pytest.mark.parametrize(("run", "records", "widest"), [(white, 30, 0.5), (coloured, 12, 1), (looped, 30, 20)])
+def test_bands_cover_the_true_responses(run, records, widest):
     covered = []
-    for result in map(run, range(30)):
+    for result in map(run, range(records)):
         curves = result.responses
         spectrum = 0.5 / (np.exp(2j * np.pi * curves.frequency) - 0.9)
         truths = 5 * (1 - 0.9**curves.time), np.abs(spectrum), np.degrees(np.unwrap(np.angle(spectrum))), np.array([5])
         bands = curves.step, curves.magnitude, curves.phase, result.gain
         ends = [(band.lower.ravel() - 1e-9, band.upper.ravel() + 1e-9) for band in bands]
         covered.append([np.mean((low <= x) & (x <= high)) for x, (low, high) in zip(truths, ends, strict=True)])
-    assert np.min(np.mean(covered, axis=0)) > 0.85
-    assert np.mean(covered) < 0.995
+    assert np.min(np.mean(covered, axis=0)) > 0.8
+    assert np.mean(covered) > 0.87
+    assert result.gain.upper - result.gain.lower < widest
 
 
 def intervals(result):

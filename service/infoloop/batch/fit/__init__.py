@@ -1,6 +1,7 @@
 """State-space models from logs, with the evidence for them."""
 
-from infoloop.batch.fit.pipeline import MAX_DELAY, fit
+from infoloop.batch.fit.pipeline import fit
+from infoloop.batch.fit.problem import MAX_DELAY
 from infoloop.batch.fit.result import FitResult
 from infoloop.batch.fit.subspace import MAX_ORDER
 

@@ -78,7 +78,9 @@ class Committee:
     def members(self, record: Record) -> list[Member]:
         """Follow the recipes on the whole of a record, and drop any that then does worse than it did on unseen rows."""
         horizons = {recipe.horizon for recipe in self.recipes}
-        maker, sound, unsound = Maker(record, {past: Moments.of(record, 2 * past) for past in horizons}), [], []
+        maker = Maker(record, {past: Moments.of(record, 2 * past) for past in horizons})
+        sound: list[Member] = []
+        unsound: list[Member] = []
         for recipe, held_out, vote in zip(self.recipes, self.misfits, self.votes, strict=True):
             if (system := maker.make(recipe)) is not None:
                 error = misfit(record.x - free_run(system, record).outputs)

@@ -1,11 +1,14 @@
 """Inputs that cannot determine a model, however long the record."""
 
 from collections.abc import Iterator, Sequence
+from itertools import compress
 
 import numpy as np
 
-from infoloop.arrays import Array
+from infoloop.arrays import Array, Indices, Mask
+from infoloop.batch.fit.problem import Problem
 from infoloop.batch.fit.record import Record
+from infoloop.batch.fit.sizes import SEARCH_ROWS
 from infoloop.batch.fit.subspace import Moments, regress
 from infoloop.notices import Notice
 
@@ -13,14 +16,17 @@ _LAGS = 3
 _COPIED = 1e-3
 # A quiet plant with feedthrough also ties an input to the same row's outputs, so there the tie must be almost exact.
 _COPIED_WITHIN_A_ROW = 1e-6
-_MOST_TONES = 3
+# The share of an input's power that may lie beside its one, two or three strongest frequencies.
+_BESIDE_TONES = (5e-3, 5e-4, 1e-4)
 
 
-def excitation_notices(
-    record: Record, names: Sequence[str], order: int, feedthrough: bool | None
-) -> tuple[Notice, ...]:
+def excitation_notices(problem: Problem, order: int) -> tuple[Notice, ...]:
     """Name inputs that are a few sines, that follow the other inputs, or that follow the outputs."""
-    messages = [*_few_tones(record, names, order), *_dependent(record, names, feedthrough)]
+    record, names = (
+        problem.undelayed.excerpt(SEARCH_ROWS),
+        list(compress(problem.series.input_names, problem.inputs.kept)),
+    )
+    messages = [*_few_tones(record, names, order), *_dependent(record, names, problem.options.feedthrough)]
     return tuple(Notice("poor_excitation", message) for message in messages)
 
 
@@ -32,10 +38,10 @@ def _few_tones(record: Record, names: Sequence[str], order: int) -> Iterator[str
     power = np.abs(np.fft.rfft((record.u - taper @ record.u / taper.sum()).T * taper)) ** 2
     for name, spectrum in zip(names, power, strict=True):
         total = spectrum.sum()
-        for tones in range(1, int(np.clip(order, 1, _MOST_TONES)) + 1):
+        for tones in range(1, int(np.clip(order, 1, len(_BESIDE_TONES))) + 1):
             peak = int(spectrum.argmax())
             spectrum[max(peak - 2, 0) : peak + 3] = 0.0  # the taper's main lobe
-            if spectrum.sum() < total * 0.005**tones**0.5:
+            if spectrum.sum() < total * _BESIDE_TONES[tones - 1]:
                 what = "one frequency" if tones == 1 else f"{tones} frequencies"
                 yield (
                     f"input {name!r} has only {what}, and the model is a guess at every other: "
@@ -76,7 +82,7 @@ def _dependent(record: Record, names: Sequence[str], feedthrough: bool | None) -
             )
 
 
-def _unexplained(covariance: Array, regressors: np.ndarray, target: np.ndarray) -> float:
+def _unexplained(covariance: Array, regressors: Mask, target: Indices) -> float:
     columns = np.flatnonzero(regressors)
     left = covariance[target, target] - regress(covariance, columns, target)[0] @ covariance[columns, target]
     return max(float(left[0]), 1e-10)

@@ -46,10 +46,13 @@ def motor_constants(spread: Spread, sample_time: float) -> tuple[Motor, tuple[No
 
 
 def _physical(system: StateSpace, sample_time: float) -> tuple[Array, Array]:
-    form = system.continuous(sample_time)
-    if len(form.A) != 2:
+    """The continuous A and B with the outputs as states. By eigenvalues, since it is done for every draw."""
+    poles, vectors = np.linalg.eig(system.A)
+    if np.any((poles.imag == 0) & (poles.real <= 0)):
         raise _not_a_motor("the current settles within a sample, so sample faster")
-    return form.C @ form.A @ np.linalg.inv(form.C), form.C @ form.B
+    rates, modes = np.log(poles) / sample_time, system.C @ vectors
+    B = modes * (rates / (poles - 1)) @ np.linalg.solve(vectors, system.B)
+    return (modes * rates @ np.linalg.inv(modes)).real, B.real
 
 
 def _not_a_motor(reason: str) -> DataError:

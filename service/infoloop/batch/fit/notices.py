@@ -1,25 +1,29 @@
 """The warnings that the evidence for a model calls for."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
+from infoloop.batch.fit.problem import Problem
 from infoloop.batch.fit.residuals import failures
-from infoloop.batch.fit.result import Stability, Validation
+from infoloop.batch.fit.result import Validation
+from infoloop.batch.fit.search import Estimate
 from infoloop.notices import Notice
 
 _POOR_FIT = 30.0
+_STILL = 0.05
 
 
-def model_notices(
-    stability: Stability,
-    radius: float,
-    still: bool,
-    validation: Validation,
-    output_names: Sequence[str],
-    input_names: Sequence[str],
-) -> Iterator[Notice]:
-    """Say where a model should not be taken at face value. `still` says that no input moves in the held-out rows."""
+def model_notices(problem: Problem, model: Estimate, validation: Validation) -> Iterator[Notice]:
+    """Say where a model should not be taken at face value."""
+    output_names, input_names = problem.series.output_names, problem.series.input_names
+    stability, radius = model.stability, model.plant.spectral_radius()
+    if problem.plan.structure.feedback and model.predictor is None:
+        yield Notice(
+            "feedback",
+            "the inputs react to the outputs, so this model, which simulates the log best, may be partly the "
+            "controller: for the plant alone, fit again without feedthrough",
+        )
     if stability != "stable":
         what = (
             "is unstable" if stability == "unstable" else "integrates, or is too slow for this record to show it settle"
@@ -49,7 +53,7 @@ def model_notices(
     for name, fit in zip(output_names, validation.held_out.simulation or validation.held_out.k_step, strict=True):
         if fit is None or fit >= _POOR_FIT:
             continue
-        if still:
+        if problem.record.u[problem.split :].std(axis=0).max() < _STILL:
             yield Notice(
                 "not_validated",
                 f"no input moves in the last quarter of the record, so the held-out fit of {name!r} says little: "

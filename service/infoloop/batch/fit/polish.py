@@ -78,7 +78,7 @@ class Trial:
         (gram, by_segment), counts = self._grams, self.record.counts
         chosen, parameters, starts = self._layout(everything)
         directions = self.model.directions()
-        pulls = np.linalg.solve(self._floored, directions)
+        pulls = np.asarray(np.linalg.solve(self._floored, directions), dtype=np.float64)
         # An output that is measured in only some of the rows informs the model in that proportion.
         share = np.sqrt(counts / max(gram[-len(counts) - 1, -len(counts) - 1], 1))[:, None]
         inner = (share * directions).T @ np.linalg.solve(self._floored, share * directions)
@@ -100,7 +100,7 @@ class Trial:
     def polished(self, steps: int, tolerance: float = 1e-4) -> "Trial":
         """Take up to `steps` steps, and stop early once the cost falls by less than `tolerance`. It never rises."""
         best, damping = self, 1e-3
-        for _ in range(steps):
+        for taken in range(steps):
             equations = best.equations()
             while True:
                 model = equations.moved(equations.solve(equations.gradient, damping))
@@ -110,7 +110,8 @@ class Trial:
                 if (damping := 10 * damping) > 1e3:
                     return best
             gain, best, damping = best.cost - trial.cost, trial, max(damping / 10, _LEAST_DAMPING)
-            if gain < tolerance and damping < 1e-5:
+            # A damped step may gain little and yet lead on; after many steps, only large gains are worth the time.
+            if gain < tolerance * (1 + taken**2 / 20) and (damping < 1e-5 or taken > 8):
                 break
         return best
 

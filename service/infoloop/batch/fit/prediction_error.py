@@ -35,7 +35,7 @@ class Predictor:
         if self.record.counts.min() == len(self.record):
             return replace(self, trial=self.trial.polished(steps, tolerance))
         best = self
-        for _ in range(max(steps // 3, 1)):
+        for _ in range(min(max(steps // 3, 1), 5)):
             trial = replace(best.trial, record=self.record.for_predictor(best._innovations[1]))
             best = replace(best, trial=trial.polished(3, tolerance))
         return best

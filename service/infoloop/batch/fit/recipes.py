@@ -63,14 +63,13 @@ class Maker:
             system = Predictor.start(realisation.predictor(recipe.order), record).polished(4, 1e-3).plant
         else:
             system = realisation.plant(recipe.order)
-        means = {"input_offset": record.u.mean(axis=0), "output_offset": record.filled.mean(axis=0)}
-        system = replace(stabilised(system), **means)
+        system = replace(stabilised(system), input_offset=record.u.mean(0), output_offset=record.filled.mean(0))
         return system if recipe.finish == "centred" else free_run(system, record, refit_offset=True).system
 
     def _realisation(self, recipe: Recipe) -> Realisation:
         key = recipe.route, recipe.horizon, recipe.finish == "ridge"
         if key not in self._realisations:
             moments = self._moments[recipe.horizon]
-            moments = moments.blurred(_RIDGE_ROWS / moments.count) if recipe.finish == "ridge" else moments
+            moments = moments.blurred(_RIDGE_ROWS / max(moments.count, 1)) if recipe.finish == "ridge" else moments
             self._realisations[key] = Realisation.of(moments, self._record.direct, recipe.route)
         return self._realisations[key]

@@ -8,7 +8,6 @@ import numpy as np
 
 from infoloop.arrays import Array, Indices, Mask
 from infoloop.batch.series import Series, runs
-from infoloop.systems.state_space import StateSpace
 
 # Each break costs an initial state. Where unknown inputs would break a record more often than this, they are filled.
 _ROWS_PER_BREAK = 100
@@ -129,19 +128,11 @@ class Scales:
         return table + self.level
 
 
-def in_units(system: StateSpace, outputs: Scales, inputs: Scales) -> StateSpace:
-    """The model between all the user's channels. A constant channel has zeros."""
-    into = np.eye(len(inputs.kept))[inputs.kept] / inputs.spread[:, None]
-    out = np.eye(len(outputs.kept))[:, outputs.kept] * outputs.spread
-    offsets = inputs.restore(system.input_offset), outputs.restore(system.output_offset)
-    return StateSpace(system.A, system.B @ into, out @ system.C, out @ system.D @ into, *offsets)
-
-
 def as_record(series: Series, outputs: Scales, inputs: Scales) -> tuple[Record, int]:
     """Return the record of a series, and the number of its input values that had to be interpolated."""
     x, u = outputs.standardise(series.x), inputs.standardise(series.u)
-    unknown = np.isnan(u).any(axis=1)
-    gap = np.isnan(series.x).all(axis=1) & np.isnan(series.u).all(axis=1)
+    unknown = np.asarray(np.isnan(u).any(axis=1))
+    gap = np.asarray(np.isnan(series.x).all(axis=1) & np.isnan(series.u).all(axis=1))
     holes, guessed = runs(unknown & ~gap), 0
     if len(holes) > max(len(x) // _ROWS_PER_BREAK, 2):
         long = holes[np.diff(holes)[:, 0] > 3]

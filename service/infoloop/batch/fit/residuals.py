@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import chdtrc
 
-from infoloop.arrays import Array
+from infoloop.arrays import Array, Mask
 from infoloop.batch.fit.record import Record
 from infoloop.batch.fit.result import Residuals
 from infoloop.batch.fit.running import mean_square
@@ -35,7 +35,7 @@ def examine(errors: Array, record: Record) -> Residuals:
     return Residuals(auto, cross, 2.576 / np.sqrt(rows.min()), chdtrc(lags, whiteness), chdtrc(lags, dependence))
 
 
-def failures(residuals: Residuals) -> tuple[np.ndarray, np.ndarray]:
+def failures(residuals: Residuals) -> tuple[Mask, Mask]:
     """Mark the outputs (Dx,) whose errors are not white, and the pairs (Dx, Du) that an input still explains."""
     white, free = residuals.whiteness_p_value, residuals.input_p_value
     return white < _SIGNIFICANT / white.size, free < _SIGNIFICANT / free.size

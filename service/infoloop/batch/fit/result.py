@@ -57,7 +57,7 @@ class Validation:
     """The evidence for a model."""
 
     held_out: Scores | None
-    """On the last quarter of the rows, for the same procedure run on the rest. None if the record is too short."""
+    """On the last quarter of the rows, for coefficients fitted to the rest. None if the record is too short."""
     training: Scores
     """Of the delivered model, on the rows that it was fitted to."""
     horizon: int

@@ -8,30 +8,20 @@ import numpy as np
 
 from infoloop.batch.fit.committee import Committee
 from infoloop.batch.fit.polish import Trial
-from infoloop.batch.fit.prediction_error import Predictor, best_order, plant_of, uncorrected
+from infoloop.batch.fit.prediction_error import NOISE_FLOOR, Predictor, best_order, plant_of, uncorrected
+from infoloop.batch.fit.problem import Plan
 from infoloop.batch.fit.record import Record
 from infoloop.batch.fit.result import Stability
-from infoloop.batch.fit.running import free_run, mean_square, misfit
+from infoloop.batch.fit.running import free_run, misfit
 from infoloop.batch.fit.sizes import SEARCH_ROWS, can_polish, horizon, horizons, orders
 from infoloop.batch.fit.stability import classify, persistence, stabilised
-from infoloop.batch.fit.structure import Structure
 from infoloop.batch.fit.subspace import Moments, Realisation
 from infoloop.batch.fit.uncertainty import Spread
 from infoloop.systems.state_space import StateSpace
 
 # A stable model whose error is above this share of the output's spread is no evidence that the plant is stable.
 _POOR = 0.6
-
-
-@dataclass(frozen=True)
-class Plan:
-    """What is settled before any model is made."""
-
-    structure: Structure
-    order: int | None
-    polish: bool
-    likelihood_only: bool
-    """Set where simulation error would mislead: in a known closed loop, or for physical constants."""
+_EXACT = 1e-5
 
 
 @dataclass(frozen=True)
@@ -76,16 +66,24 @@ def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> 
     predictor = _most_likely(record, plan, candidates)
     likeliest = _from_predictor(predictor, _stability(predictor))
     progress(0.2)
+    if likeliest.stability == "stable" and not plan.structure.feedback and predictor.adequate:
+        # With noise in the sensors alone, the likelihood is the simulation error, and no estimator can do better.
+        simulator = Trial.start(likeliest.plant, record, floor=NOISE_FLOOR).polished(10, 0.2 / len(record))
+        gained = len(record) * (replace(simulator, correlated=True).cost - predictor.trial.cost)
+        if gained < np.log(len(record)) * predictor.plant.C.size + 1:
+            return Estimate(simulator.model.system(), "prediction_error")
     if plan.likelihood_only or len(record.windows(2 * horizon(record, plan.order))) < 40:
         return likeliest
-    error = record.x - free_run(stabilised(predictor.plant), record).outputs
-    # With noise in the sensors alone, the likelihood is the simulation error, and no other estimator can do better.
-    if predictor.adequate and np.all(mean_square(error) <= 1.1 * mean_square(predictor.errors) + 1e-12):
+    error = record.x - free_run(stabilised(likeliest.plant), record).outputs
+    if misfit(error) < _EXACT and likeliest.stability == "stable":
         return likeliest
     if plan.structure.feedback and predictor.adequate and predictor.order <= 2 * record.x.shape[1] + 2:
         return likeliest
-    cuts = [order for order in candidates if order not in (0, 5, 10)] or candidates
-    committee = Committee.elect(record, horizons(record, plan.order), cuts, lambda done: progress(0.2 + 0.7 * done))
+    # Members need states for the noise too, whatever order is asked of their middle.
+    fewer = sorted(
+        {order for order in orders(record, None, quick=False) if order not in (0, 5, 10)} | {plan.order or 1}
+    )
+    committee = Committee.elect(record, horizons(record, plan.order), fewer, lambda done: progress(0.2 + 0.7 * done))
     members = committee.members(record)
     if likeliest.stability == "stable" and predictor.adequate and misfit(error) < misfit(committee.error):
         members.append((likeliest.plant, sum(vote for _, vote in members) / 3))
@@ -118,7 +116,11 @@ def _simulates_best(record: Record, moments: Moments, candidates: Sequence[int])
         run = free_run(stabilised(realisation.plant(order)), record, refit_offset=True)
         price = 1 + 2 * order * (record.u.shape[1] + record.x.shape[1]) / record.counts.sum()
         tried.append((price * (misfit(record.x - run.outputs) + 1e-5), run.system))
-    return min(tried, key=lambda entry: entry[0])
+    error, plant = min(tried, key=lambda entry: entry[0])
+    if record.counts.min() < len(record) and can_polish(record, plant.order):
+        # The subspace step saw interpolated outputs; the polish sees only the measured ones.
+        plant = Trial.start(plant, record).polished(15, 1e-3).model.system()
+    return error, plant
 
 
 def _quick_predictor(record: Record, moments: Moments, candidates: Sequence[int]) -> Predictor:
@@ -130,15 +132,17 @@ def _quick_predictor(record: Record, moments: Moments, candidates: Sequence[int]
 def _most_likely(record: Record, plan: Plan, candidates: Sequence[int]) -> Predictor:
     record = _causal(record, plan)
     pasts = horizons(record, plan.order if len(candidates) > 1 else candidates[0])
-    realisations = [Realisation.of(Moments.of(record, 2 * past), record.direct, "predictor") for past in pasts]
+    moments = [Moments.of(record, 2 * past) for past in pasts]
+    realisations = [Realisation.of(each, record.direct, "predictor") for each in moments]
+    open_loop = Realisation.of(moments[-1], record.direct, "n4sid")
 
     def starts(order: int) -> list[StateSpace]:
         """From the longest and the shortest past that show this order, and from the least simulation error."""
         systems = [realisation.predictor(order) for realisation in realisations if order <= realisation.largest]
-        simulated = Trial.start(stabilised(plant_of(systems[-1])), record).polished(6, 1e-3)
+        simulated = Trial.start(stabilised(open_loop.plant(order)), record).polished(30, 3e-3)
         return [*systems[:-1][:1], systems[-1], uncorrected(simulated.model.system())]
 
-    return best_order((starts(order) for order in candidates if order <= realisations[-1].largest), record, 20)
+    return best_order((starts(order) for order in candidates if order <= realisations[-1].largest), record, 60)
 
 
 def _causal(record: Record, plan: Plan) -> Record:

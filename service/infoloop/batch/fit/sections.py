@@ -14,7 +14,7 @@ from infoloop.arrays import Array, Indices, kernel
 from infoloop.batch.fit.record import Record
 from infoloop.systems.state_space import StateSpace
 
-_CHUNK_ROWS = 2048
+CHUNK_ROWS = 2048
 _LARGEST_RADIUS = 1 - 1e-7
 
 
@@ -71,8 +71,8 @@ class Sections:
             row = np.zeros(width)
             row[self.drive.shape[1] : self.filters : self.drive.shape[1] + 1] = 1.0
             row[2 * self.filters : 2 * self.filters + len(self.drive)] = self.starts[index]
-            for first in range(segment.start, segment.stop, _CHUNK_ROWS):
-                rows = slice(first, min(first + _CHUNK_ROWS, segment.stop))
+            for first in range(segment.start, segment.stop, CHUNK_ROWS):
+                rows = slice(first, min(first + CHUNK_ROWS, segment.stop))
                 table = np.empty((rows.stop - first, width))
                 _fill(self.drive, self.C, self.D, record.u[rows], record.x[rows], row, table)
                 yield index, rows, table

@@ -4,7 +4,7 @@ import numpy as np
 
 from infoloop.batch.fit.record import Record
 
-SEARCH_ROWS = 12_000
+SEARCH_ROWS = 8_000
 _LADDER = (0, 1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 24, 32, 40, 48, 56, 64)
 _MOST_PARAMETERS = 600
 _MOST_REGRESSORS = 300
@@ -25,6 +25,13 @@ def orders(record: Record, given: int | None, quick: bool) -> list[int]:
     return [order for order in _LADDER if order <= largest and (quick or can_polish(record, order))]
 
 
+def row_budget(record: Record, order: int | None, delay: int = 0) -> tuple[int, int]:
+    """How many rows have enough unbroken past for this order and dead time, and how many a fit needs."""
+    past = shortest_horizon(record, order)
+    rows = min(int(np.count_nonzero(record.age >= delay + 2 * past - 1)), int(record.counts.min()))
+    return rows, 2 * (past + 1) * (record.u.shape[1] + record.x.shape[1]) + 4
+
+
 def shortest_horizon(record: Record, order: int | None) -> int:
     """The least past that can show this many states."""
     return max(1, -(-(order or 0) // record.x.shape[1]))
@@ -33,11 +40,8 @@ def shortest_horizon(record: Record, order: int | None) -> int:
 def horizon(record: Record, order: int | None, quick: bool = False) -> int:
     """The longest past that leaves a few windows to each regressor."""
     channels, least = record.u.shape[1] + record.x.shape[1], shortest_horizon(record, order)
-    longest = (
-        min(20, max(_MOST_REGRESSORS // (4 * channels), 4))
-        if quick
-        else min(30, max(_MOST_REGRESSORS // (2 * channels), 4))
-    )
+    affordable = max(_MOST_REGRESSORS // ((4 if quick else 2) * channels), 4)
+    longest = min(20 if quick else 30, affordable)
     for past in range(longest, least, -1):
         if np.count_nonzero(record.age >= 2 * past - 1) >= past * (4 * channels + 3):
             return past

@@ -3,7 +3,7 @@
 Both come from tests on a long ARX model, which needs no order and holds under feedback.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import chdtrc
@@ -30,26 +30,26 @@ class Structure:
     feedback: bool
 
 
-def find_structure(record: Record) -> Structure:
+def find_structure(record: Record, feedthrough: bool | None) -> Structure:
     """Test the lags of every input. A record too short for that gets no delay, feedthrough or feedback."""
     inputs, outputs = record.u.shape[1], record.x.shape[1]
     span = int(np.median(record.age)) * 2
     order = int(np.clip(min(len(record) // (8 * (inputs + outputs)), span // 4, 160 // (inputs + outputs)), 1, 10))
-    longest = max(order, min(MAX_FOUND_DELAY + order, span // 5, 1000 // inputs))
+    longest = max(order + 1, min(MAX_FOUND_DELAY + order, span // 5, 1000 // inputs))
     rows = record.windows(longest + _LEADS + 1) + longest
     rows = rows[~np.isnan(record.x[rows]).all(axis=1)]
     if len(rows) < (order + _LEADS + 1) * (inputs + outputs) + 4:
         return Structure(np.zeros(inputs, dtype=np.int64), np.zeros(inputs, dtype=bool), False)
     tests = _LagTests.of(record, rows, order, longest)
-    windows = np.zeros(inputs, dtype=np.int64)
-    for _ in range(2):
-        before = windows.copy()
-        for index in range(inputs):
-            windows[index] = tests.best_window(index, windows)
-        if inputs == 1 or np.array_equal(before, windows):
-            break
-    onsets = np.array([tests.onset(index, windows) for index in range(inputs)])
-    return Structure(np.maximum(onsets - 1, 0), onsets == 0, tests.feedback(windows))
+    direct = np.zeros(inputs, dtype=bool)
+    if feedthrough is not False:
+        onsets, feedback = tests.onsets(nearest=1)
+        direct = onsets == 0
+        if feedthrough or not feedback:
+            return Structure(np.maximum(onsets - 1, 0), direct, feedback)
+    # Here the input of the same row counts as a later one, since a controller may have computed it from the output.
+    onsets, strict_feedback = replace(tests, columns=tests.columns[:, 1:]).onsets(nearest=0)
+    return Structure(onsets, direct, feedthrough is None or strict_feedback)
 
 
 @dataclass(frozen=True)
@@ -75,7 +75,20 @@ class _LagTests:
         columns = np.arange(len(rest) - outputs).reshape(-1, inputs).T
         return cls(covariance, columns, np.arange(len(rest) - outputs, len(rest)), order, len(rows) - len(given))
 
-    def best_window(self, index: int, windows: Indices) -> int:
+    def onsets(self, nearest: int) -> tuple[Indices, bool]:
+        """The first lag at which each input matters, or `nearest` if it is unclear; and whether there is feedback."""
+        windows = np.zeros(len(self.columns), dtype=np.int64)
+        for _ in range(2):
+            before = windows.copy()
+            for index in range(len(windows)):
+                windows[index] = self._best_window(index, windows)
+            if len(windows) == 1 or np.array_equal(before, windows):
+                break
+        return np.array([self._onset(index, windows, nearest) for index in range(len(windows))]), self._feedback(
+            windows
+        )
+
+    def _best_window(self, index: int, windows: Indices) -> int:
         """The first lag of the run of lags that explains most; 0 unless it is clearly better than the run from 0."""
         own, outputs = self.columns[index, _LEADS:], len(self.outputs)
         covariance = _given(self.covariance, self._others(index, windows), np.append(own, self.outputs))
@@ -86,7 +99,7 @@ class _LagTests:
         best = int(misfit.argmin())
         return best if chdtrc(outputs * (self.order + 1), misfit[0] - misfit[best]) < _CERTAIN else 0
 
-    def onset(self, index: int, windows: Indices) -> int:
+    def _onset(self, index: int, windows: Indices, nearest: int) -> int:
         """The first lag that matters beside the later ones, or an earlier one where the data cannot tell."""
         own = self.columns[index, _LEADS : _LEADS + windows[index] + self.order + 1]
         statistics, novelty = self._nested(self._others(index, windows), own[::-1])
@@ -94,15 +107,15 @@ class _LagTests:
         p_values = chdtrc(len(self.outputs), statistics)
         matters = np.flatnonzero(p_values * (1 + np.arange(len(own))) < _SIGNIFICANT)
         if not len(matters):
-            return 1
+            return nearest
         first = int(matters[0])
         # The lags of a smooth input stand in for one another, so the earlier ones may only have had nothing to add.
-        if first > 1 and novelty[first - 1] < max(novelty[first] / 2, novelty[-1] / 5):
-            return max(min(first, int(windows[index]) - self.order // 2), 1)
+        if first > nearest and novelty[first - 1] < max(novelty[first] / 2, novelty[-1] / 5):
+            return max(min(first, int(windows[index]) - self.order // 2), nearest)
         # A response that sets in faintly may have begun unseen.
-        return first if first <= 1 or p_values[first] < _CERTAIN**2 else max(first - 3, 1)
+        return first if first <= nearest or p_values[first] < _CERTAIN**2 else max(first - 3, nearest)
 
-    def feedback(self, windows: Indices) -> bool:
+    def _feedback(self, windows: Indices) -> bool:
         """Sims' test: only through feedback can later inputs explain an output."""
         leads = self.columns[:, :_LEADS].ravel()
         statistics, _ = self._nested(self._others(-1, windows), leads)

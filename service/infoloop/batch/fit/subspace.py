@@ -63,12 +63,12 @@ class Moments:
     @cached_property
     def mean(self) -> Array:
         """The mean window."""
-        return self.total / self.count
+        return self.total / max(self.count, 1)
 
     @cached_property
     def covariance(self) -> Array:
         """The covariance of the window."""
-        return self.gram / self.count - np.outer(self.mean, self.mean)
+        return self.gram / max(self.count, 1) - np.outer(self.mean, self.mean)
 
 
 @dataclass(frozen=True)
