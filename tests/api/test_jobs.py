@@ -15,7 +15,8 @@ from tests.logs import GAIN, MIXING, best_correlation, environments, gain, heate
 
 def finished(server, path, **body):
     reply = server.http.post(path, content=json.dumps(body, default=np.ndarray.tolist))
-    assert (reply.status_code, reply.json()["state"]) == (202, "queued")
+    assert reply.status_code == 202
+    assert reply.json()["state"] in ("queued", "running")
     job = server.http.get(f"/v1/jobs/{reply.json()['id']}", params={"wait": 110}).json()
     assert (job["state"], job["progress"]) == ("done", 1), job
     return job

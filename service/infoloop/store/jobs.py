@@ -32,8 +32,10 @@ class JobRow(NamedTuple):
 _ROWS = sa.select(*(jobs.c[name] for name in JobRow._fields))
 
 
-def add(database: Database, job_id: str, kind: str, request: str) -> JobRow:
+def add(database: Database, job_id: str, kind: str, request: str, claimed: bool) -> JobRow:
+    """Queue a job, or, if it is `claimed`, enter it as running."""
     row = JobRow(job_id, kind, "queued", 0.0, request, None, time.time(), None, None, None, 0)
+    row = row._replace(**_claim(row)) if claimed else row
     with database.write() as connection:
         connection.execute(jobs.insert(), row._asdict())
     return row
@@ -66,8 +68,7 @@ def counts(database: Database) -> dict[str, int]:
 
 def claim(database: Database, job: JobRow) -> JobRow | None:
     """Start a queued job, unless another server was first."""
-    now = time.time()
-    values: dict[str, Any] = {"state": "running", "started": now, "heartbeat": now, "attempts": job.attempts + 1}
+    values = _claim(job)
     return job._replace(**values) if _change(database, job, **values) else None
 
 
@@ -96,6 +97,11 @@ def cancel(database: Database, job_id: str, error: str) -> None:
 def delete(database: Database, job_id: str) -> None:
     with database.write() as connection:
         connection.execute(jobs.delete().where(jobs.c.id == job_id))
+
+
+def _claim(job: JobRow) -> dict[str, Any]:
+    now = time.time()
+    return {"state": "running", "started": now, "heartbeat": now, "attempts": job.attempts + 1}
 
 
 def _select(database: Database, query: sa.Executable) -> list[JobRow]:

@@ -62,6 +62,11 @@ def test_cancelling_and_a_dead_worker_fail_only_their_own_jobs(start_server):
         assert (held.state, held.error.code) == ("failed", "cancelled")
 
 
+def test_a_job_past_the_servers_time_limit_fails(start_server):
+    with Client(start_server("--job-seconds", 0).url) as client, pytest.raises(JobFailed, match="time_limit"):
+        start(client).wait()
+
+
 @pytest.mark.parametrize("end", ["kill", "stop"])
 def test_jobs_and_results_survive_a_restart(start_server, end):
     server = start_server("--workers", 1)

@@ -32,6 +32,8 @@ def call(scheduler: str, function: Callable[..., _T], args: tuple[Any, ...], lim
             report(progress)
 
     try:
+        if _client(scheduler).status != "running":  # The scheduler has been away since the last job.
+            _client.cache_clear()
         client = _client(scheduler)
         client.subscribe_topic(_TOPIC, hear)
         with warnings.catch_warnings(action="ignore"):  # The data is meant to travel with the task.
@@ -40,7 +42,6 @@ def call(scheduler: str, function: Callable[..., _T], args: tuple[Any, ...], lim
     except distributed.KilledWorker:
         raise DataError("worker_died", "the Dask workers that took this job died") from None
     except (OSError, distributed.client.FutureCancelledError, distributed.client.ClosedClientError) as error:
-        _client.cache_clear()
         raise DataError("cluster_unavailable", f"the Dask scheduler does not answer: {error}") from None
 
 

@@ -77,13 +77,20 @@ class Jobs:
                     await self._query(jobs.requeue, job)
 
     async def submit(self, kind: Kind, body: bytes) -> JobRow:
-        """Check a request and queue it."""
+        """Check a request and store it. If it need not queue, its worker starts meanwhile."""
         if await self._query(jobs.waiting) >= self._settings.max_queued:
             raise Busy("queue_full", f"{self._settings.max_queued} jobs are waiting already; try again, or cancel some")
-        request, archive = await self.clerks.call(tasks.admit, self._database.location, kind, body)
-        id = uuid.uuid4().hex
-        await asyncio.to_thread(blobs.put, self._database, tasks.blob_key(id, "request"), archive or body)
-        job = await self._query(jobs.add, id, kind, request)
+        request, converted = await self.clerks.call(tasks.admit, self._database.location, kind, body)
+        id, archive, job = uuid.uuid4().hex, converted or body, None
+        try:
+            if not await self._query(jobs.waiting) and self._free_workers():
+                self._start(job := await self._query(jobs.add, id, kind, request, True), archive)
+            await asyncio.to_thread(blobs.put, self._database, tasks.blob_key(id, "request"), archive)
+            job = job or await self._query(jobs.add, id, kind, request, False)
+        except StorageError:
+            with suppress(StorageError):
+                await self._remove(id)
+            raise
         self._announce()
         return job
 
@@ -124,7 +131,9 @@ class Jobs:
         return await self.find(id)
 
     async def delete(self, id: str) -> None:
-        await self.cancel(id)
+        await self._remove((await self.cancel(id)).id)
+
+    async def _remove(self, id: str) -> None:
         await asyncio.to_thread(blobs.delete, self._database, tasks.blob_key(id))
         await self._query(jobs.delete, id)
 
@@ -161,14 +170,19 @@ class Jobs:
                 message = f"the job was started {job.attempts} times, and its server was lost; send it again"
                 await self._query(jobs.finish, job, _error("server_lost", message))
 
+    def _free_workers(self) -> int:
+        return max(self._settings.workers - len(self._running), 0)
+
     async def _claim(self) -> None:
-        if (free := self._settings.workers - len(self._running)) > 0:
-            for waiting in await self._query(jobs.in_state, "queued", free):
-                if job := await self._query(jobs.claim, waiting):
-                    watch = Watch()
-                    task = asyncio.create_task(self._run(job, watch))
-                    self._running[task] = job, watch
-                    task.add_done_callback(self._release)
+        for waiting in await self._query(jobs.in_state, "queued", self._free_workers()):
+            if job := await self._query(jobs.claim, waiting):
+                self._start(job)
+
+    def _start(self, job: JobRow, archive: bytes | None = None) -> None:
+        watch = Watch()
+        task = asyncio.create_task(self._run(tasks.Stored(self._database.location, job, archive), watch))
+        self._running[task] = job, watch
+        task.add_done_callback(self._release)
 
     def _release(self, task: asyncio.Task[None]) -> None:
         job, _ = self._running.pop(task)
@@ -177,8 +191,8 @@ class Jobs:
             # With no heartbeat, the job returns to the queue.
             logger.error("a job could not be run or stored", extra={"job": job.id, "cause": explain(error)})
 
-    async def _run(self, job: JobRow, watch: Watch) -> None:
-        stored, settings = tasks.Stored(self._database.location, job), self._settings
+    async def _run(self, stored: tasks.Stored, watch: Watch) -> None:
+        job, settings = stored.job, self._settings
         try:
             result = await self._workers.call(tasks.run, stored, settings.scheduler, settings.limits, watch=watch)
         except DataError as error:

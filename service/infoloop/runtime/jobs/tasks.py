@@ -45,10 +45,12 @@ class Stored:
 
     location: str
     job: JobRow
+    archive: bytes | None = None
+    """Its request, where that may not be in the database yet."""
 
     @functools.cached_property
     def request(self) -> Request:
-        return REQUESTS[self.job.kind].parse(self._blob(blob_key(self.job.id, "request")))
+        return REQUESTS[self.job.kind].parse(self.archive or self._blob(blob_key(self.job.id, "request")))
 
     @functools.cached_property
     def outcome(self) -> Outcome:
