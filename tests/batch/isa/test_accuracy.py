@@ -97,6 +97,20 @@ def test_slow_waveforms_are_not_taken_for_dependent():
     assert sizes(isa(e @ rng.standard_normal((3, 3)), ar_order=0)) == [1, 1, 1]
 
 
+def test_two_hearts_are_two_subspaces():
+    rng, t = np.random.default_rng(0), np.arange(5000)
+
+    def heart(period, size):
+        phase = (t + 10 * np.sin(t / 700)) % period - period / 2
+        return np.column_stack([(phase / 3) ** k * np.exp(-((phase / 4) ** 2)) for k in range(size)])
+
+    hidden = np.c_[heart(187, 3), heart(113, 2)]
+    x = (hidden / hidden.std(0) + 0.1 * rng.standard_normal((5000, 5))) @ rng.standard_normal((5, 5))
+    result = isa(x, ar_order=0)
+    assert sizes(result) == [2, 3]
+    assert "outliers" not in codes(result)
+
+
 def test_one_gaussian_block_comes_last():
     case = mixture(Sources([gaussian(3), helix, laplace]), 8000)
     result = isa(case.x, ar_order=0)

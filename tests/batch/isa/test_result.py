@@ -1,6 +1,7 @@
 """What a result promises, and its use on other data."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -76,6 +77,12 @@ def test_units_and_offsets_do_not_matter(result, powers, shift):
     assert scaled.groups == result.groups
     assert_allclose(scaled.demixing * units, result.demixing, atol=1e-4)
     assert_allclose(scaled.B * input_unit, result.B, atol=1e-4)
+
+
+def test_the_manual_example_runs(capsys):
+    page = (Path(__file__).parents[3] / "docs" / "separation.md").read_text()
+    exec(page.split("```python")[1].split("```")[0], {})
+    assert capsys.readouterr().out == "[2, 1]\n"
 
 
 def test_data_of_another_shape_is_refused(result):

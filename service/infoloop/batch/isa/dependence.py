@@ -1,7 +1,7 @@
 """How strongly components depend on one another, measured on polynomials of their ranks."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -11,8 +11,9 @@ from infoloop.batch.isa.marginals import BLUR, CENTRES, Singles, binned, bulk, l
 from infoloop.batch.regression import chunks
 
 SEGMENTS = 8
-_JOINT_CHANCE = 120.0  # far in the tail of chi-squared with 16 degrees of freedom
+_JOINT_CHANCE = 80.0  # far in the tail of chi-squared with 16 degrees of freedom
 _JOINT_FLOOR = 0.1
+_SLOW = 1.4  # white components have an inflation of 1
 _LOOSE = 0.02
 _WEIGHTS = np.array([1.0, 1.0, 0.7, 0.7, 0.4, 0.4])  # by degree: most dependence shows in the low ones
 
@@ -26,9 +27,13 @@ class Dependence:
 
     matrix: Array
     noise: Array
+    refined: bool = False
+    """Whether the components are free of the error of ICA."""
+    slow: bool = False
+    """Whether they are waveforms rather than white noise."""
 
     def arranged(self, order: Indices) -> "Dependence":
-        return Dependence(self.matrix[np.ix_(order, order)], self.noise[np.ix_(order, order)])
+        return replace(self, matrix=self.matrix[np.ix_(order, order)], noise=self.noise[np.ix_(order, order)])
 
 
 class Correlations:
@@ -39,7 +44,7 @@ class Correlations:
     """
 
     def __init__(self, y: Singles, *, refined: bool = False) -> None:
-        self.samples = y.shape[1]
+        self.samples, self._refined = y.shape[1], refined
         middle, width = bulk(y)
         self._bins, shares = binned((y - middle) * (0.8 / width.clip(0.02)))
         self._tables = _rank_polynomials(shares, len(_WEIGHTS))
@@ -56,6 +61,7 @@ class Correlations:
         sharpness = ((np.gradient(weighted, CENTRES, axis=2) @ shares[..., None]) ** 2).sum((1, 2))
         self._leak = 0 if refined else np.add.outer(sharpness, sharpness) / (2 * self.samples)
         self.inflation = np.maximum(scatter * self.samples / _WEIGHTS.sum() ** 2, 1)
+        self._slow = bool((self.inflation - np.diag(self.inflation.diagonal())).sum() > _SLOW * len(y) * (len(y) - 1))
 
     def dependence(self, segments: slice | Indices = slice(None)) -> Dependence:
         """The dependence in all the data, or in two or more of its SEGMENTS."""
@@ -64,19 +70,20 @@ class Correlations:
         matrix = (self._summed_squares(parts.sum(0)) - self._squares[segments].sum(0)) / (count * (count - 1))
         np.fill_diagonal(matrix, 0)
         noise = np.sqrt(2 / (count * (count - 1))) * (_WEIGHTS**2).sum() * SEGMENTS / self.samples
-        return Dependence(matrix.astype(float), np.hypot(noise * self.inflation, self._leak))
+        noise = np.hypot(noise * self.inflation, self._leak)
+        return Dependence(matrix.astype(float), noise, self._refined, self._slow)
 
-    def joint(self, groups: Sequence[Sequence[int]]) -> Array:
-        """The dependence across these groups that shows only in threes and fours, as a matrix (d, d) of pairs.
+    def joint(self) -> Array:
+        """What threes and fours show of the dependence within each pair (d, d), beyond what the pair shows alone.
 
         In `c = (a + b) mod 1` every pair is independent, but the mean of some product f(a) g(b) h(c) is not zero.
         Fours are searched among the components with no firm partner, if there are at most 24.
         """
         joint = np.zeros(self.inflation.shape)
         size = len(joint)
-        label = {member: index for index, group in enumerate(groups) for member in group}
+        pairwise = self.dependence().matrix
         features = look_up(self._tables[:, :2], self._bins[:, :: self.samples // 2048 + 1]).reshape(size, 2, -1)
-        loose = np.flatnonzero(self.dependence().matrix.max(1) < _LOOSE + 20 / self.samples).tolist()
+        loose = np.flatnonzero(pairwise.max(1) < _LOOSE + 20 / self.samples).tolist()
         searches = [(_subsets(range(size), 2), _subsets(range(size), 1))] if size > 2 else []
         if 4 <= len(loose) <= 24:
             searches.append((_subsets(loose, 2),) * 2)
@@ -87,11 +94,11 @@ class Correlations:
             chance = _JOINT_CHANCE / samples * self.inflation[left[:, :1], right[:, 0]]
             for i, j in np.argwhere(strength > np.maximum(chance, _JOINT_FLOOR)).tolist():
                 members = [*left[i], *right[j]]
-                if len(set(members)) == len(members) and len({label[member] for member in members}) > 1:
+                if len(set(members)) == len(members):
                     block = np.ix_(members, members)
                     joint[block] = np.maximum(joint[block], strength[i, j])
         np.fill_diagonal(joint, 0)
-        return joint
+        return np.maximum(joint - pairwise, 0) * (joint > 0)
 
     def _summed_squares(self, correlations: Singles) -> Singles:
         blocks = np.repeat(np.eye(len(self._bins), dtype=np.float32), len(_WEIGHTS), axis=1)

@@ -43,7 +43,7 @@ def data_notices(series: Series, innovations: Innovations, glitches: Indices) ->
     if len(glitches):
         yield Notice(
             "outliers",
-            f"{len(glitches)} rows lie far outside the rest and fit no one source, so they were left out: "
+            f"rows that lie far outside the rest and fit no one source were left out, {len(glitches)} in all: "
             f"{_listed(glitches)}",
         )
     if lags.ar_order and _correlated(innovations):
@@ -70,13 +70,14 @@ def group_notices(
     if len(pairs := np.argwhere(np.triu(significance(dependence, groups)) > 2)):
         yield Notice(
             "dependent_subspaces",
-            f"groups {_listed(f'{a} and {b}' for a, b in pairs)} still depend on each other, as is usual in real "
-            "recordings: see `dependence`, and check `dims` if you gave them",
+            f"some groups still depend on each other ({_listed(f'{a} and {b}' for a, b in pairs)}), as is usual in "
+            "real recordings: see the dependence matrix, and check dims if you gave them",
         )
     if unstable := [index for index, share in enumerate(stability) if share < _STABLE]:
         yield Notice(
             "unstable_groups",
-            f"groups {_listed(unstable)} are found in under half of the resamples: record more rows, or give `dims`",
+            f"the grouping is uncertain: under half of the resamples find group {_listed(unstable)} again; record more "
+            "rows, or give dims",
         )
 
 

@@ -20,13 +20,14 @@ _STEP_DOWN = 3.0
 def find_groups(dependence: Dependence) -> Groups:
     """Group by average linkage, for as long as the dependence is significant.
 
-    In a real recording nearly everything is significantly dependent, and one cluster swallows the rest. Such a cluster
-    is formed again, refusing any weak link that is also much weaker than those within the groups that it would join.
+    In a real recording nearly everything is significantly dependent, and one cluster swallows the rest. Such a cluster,
+    and any among waveforms, is formed again, refusing each weak link that is also much weaker than those within the
+    groups that it would join.
     """
     size = len(dependence.matrix)
     groups = []
     for cluster in clusters(dependence):
-        swollen = len(cluster) > min(MAX_SIZE, max(4, size // 2))
+        swollen = dependence.slow or len(cluster) > min(MAX_SIZE, max(4, size // 2))
         groups += _link(dependence, cluster, strict=True) if swollen else [cluster]
     return groups
 
@@ -69,7 +70,7 @@ def _link(dependence: Dependence, members: list[int], *, strict: bool) -> Groups
             return [group for groups in accepted for group in groups]
         clusters[a] = sorted(clusters[a] + clusters[b])
         # A link far weaker than those inside may be no more than the error of ICA, so it needs more evidence.
-        doubt = 4 if mean[a, b] < cohesion[[a, b]].max() / 12 else 1
+        doubt = 4 if not dependence.refined and mean[a, b] < cohesion[[a, b]].max() / 12 else 1
         significant = mean[a, b] > doubt * _chance(noise[a, b], sizes[a] * sizes[b])
         accepted[a], accepted[b] = [clusters[a]] if significant else accepted[a] + accepted[b], []
         cohesion[a] = mean[a, b]

@@ -28,7 +28,7 @@ def without_glitches(
 
     Rows far outside the rest are set aside, and the rest is separated. A far row looks like signal if it lies in one
     subspace, since independent sources are not extreme together, or if it builds up gradually. When most do, they are
-    put back, but for any that outdo them all.
+    put back, but for any that far outdo them all.
     """
     wild_inputs = _wild(u)
     u = _blanked(u, wild_inputs)
@@ -99,11 +99,12 @@ def _are_glitches(trimmed: Innovations, x: Array, rows: Indices, rng: np.random.
         return np.ones(len(rows), bool)
     confined = squares - largest < np.maximum(_SPREAD**2 * largest, 2 * usual)
     starts = np.diff(rows, prepend=-2) > 1
-    gradual = (_squares(sources(rows[starts] - 1)) > 1.5 * usual)[starts.cumsum() - 1]
+    before = _squares(sources(rows - 1))
+    gradual = (before[starts] > 1.5 * usual)[starts.cumsum() - 1] & (squares < _WILD**2 * before)
     signal = confined | gradual
     if (~signal & (squares > _FAR**2 * usual)).sum() > 0.3 * (squares > _FAR**2 * usual).sum():
         return np.ones(len(rows), bool)
-    return ~signal & (squares > squares[signal].max(initial=0))
+    return ~signal & (squares > 4 * squares[signal].max(initial=0))
 
 
 def _evident_groups(y: Singles, rng: np.random.Generator) -> Groups:

@@ -77,8 +77,9 @@ class BlockScore:
         best = trials[name, step]
         self._tried |= trials.keys()
         sharpening = best.gain > self._best.gain + 0.15 * len(first)
+        # While the block still sharpens a finer model may take over; once it stops, a coarser one may do as well.
         near = [(name, other) for other in (step - 1, step + 1) if 0 <= other < len(self._ladders[name])]
-        new = [rung for rung in near if rung not in self._tried or (sharpening and rung[1] > step)]
+        new = [rung for rung in near if (rung[1] > step if sharpening else rung not in self._tried)]
         lead = min(0.3 * abs(best.gain), 0.35 * len(first))
         close = [
             rung

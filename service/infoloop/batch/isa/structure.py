@@ -1,6 +1,7 @@
 """What a set of components says about its own subspaces."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,16 +30,14 @@ class Structure:
         some = y.take(np.sort(shuffled_runs(y.shape[1], rng)[:_SAMPLES]), axis=1)
         self._correlations = Correlations(some, refined=refined)
         self.spiky = spiky(some)
-        pairwise = find_groups(self._correlations.dependence())
-        self._joint = self._correlations.joint(pairwise)
+        self._joint = self._correlations.joint()
         self.dependence = self._dependence(slice(None))
         self.gaussian = np.zeros(size, bool)
-        if lone := [group[0] for group in pairwise if len(group) == 1]:
+        if lone := [group[0] for group in find_groups(self.dependence) if len(group) == 1]:
             # ICA has searched for the least Gaussian directions, so chance gives more the more of them there are.
             inflation = (self._correlations.inflation * (1 - np.eye(size)))[np.ix_(lone, lone)].max(1).clip(1)
             chance = (33 + 3.5 * len(lone)) * inflation
             self.gaussian[lone] = non_gaussianity(y[lone]) < chance
-            self.gaussian &= ~self._joint.any(1)
         self.groups = self._group(self.dependence)
 
     def stability(self, groups: Groups) -> Array:
@@ -49,7 +48,7 @@ class Structure:
 
     def _dependence(self, segments: slice | Indices) -> Dependence:
         pairwise = self._correlations.dependence(segments)
-        return Dependence(pairwise.matrix + self._joint, pairwise.noise)
+        return replace(pairwise, matrix=pairwise.matrix + self._joint)
 
     def _group(self, dependence: Dependence) -> Groups:
         groups = find_groups(dependence)
