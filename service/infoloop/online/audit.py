@@ -4,13 +4,46 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from infoloop.arrays import Array
+from infoloop.online.snapshot import Stateful
 
+_AUDITS = (20, 32, 64, 128, 256)
 _WILD = 10.0
 # The newest readings may be the start of a real response.
 _TOO_NEW = 3
 
 
-def wild_row(x: Array, u: Array, ar_order: int, input_order: int) -> int | None:
+class Opening(Stateful):
+    """The first rows of a log, as they came. They are audited each time that their number has about doubled."""
+
+    def __init__(self, outputs: int, inputs: int) -> None:
+        self.x, self.u = np.full((_AUDITS[-1], outputs), np.nan), np.zeros((_AUDITS[-1], inputs))
+        self.length = 0
+
+    @property
+    def full(self) -> bool:
+        return self.length == len(self.x)
+
+    def append(self, x: Array, gap: bool, last_was_wild: bool) -> None:
+        if self.length and gap:
+            self.u[self.length - 1] = np.nan
+        if self.length and last_was_wild:
+            self.x[self.length - 1] = np.nan
+        self.x[self.length] = x
+        self.length += 1
+
+    def hold(self, u: Array) -> None:
+        self.u[self.length - 1] = u
+
+    def cleaned(self, ar_order: int, input_order: int) -> tuple[Array, Array] | None:
+        """The log without its wildest reading, if an audit is due and finds one."""
+        x, u = self.x[: self.length], self.u[: self.length]
+        if self.length not in _AUDITS or (row := _wild_row(x, u, max(ar_order, 2), max(input_order, 2))) is None:
+            return None
+        x[row] = np.nan
+        return x, u
+
+
+def _wild_row(x: Array, u: Array, ar_order: int, input_order: int) -> int | None:
     """The row of a log, if any, that lies far from all others, or without which an ARX model fits far better."""
     measured = np.flatnonzero(np.isfinite(x).all(axis=1))
     if len(measured) < 12:

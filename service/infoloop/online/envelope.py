@@ -10,7 +10,7 @@ from infoloop.online.history import History
 
 # The first amplitude, and the most that it grows in one dead time.
 _START, _GROWTH = 2e-4, 8.0
-_CAUTION = 0.3
+_CAUTION, _CREEP = 0.3, 1.5
 # Steps for a response to show, after its dead time.
 _RISE = 4
 
@@ -19,12 +19,14 @@ def probing(history: History, limits: Array, max_delay: int) -> Array:
     """The amplitudes for a probe without a model.
 
     All that the outputs swung lately is blamed on the inputs. These may grow as far as that swing, grown in
-    proportion, would fit three times into the distance to the limits.
+    proportion, would fit three times into the distance to the limits. Noise alone must not hold them down, so
+    they creep up as long as it would fit once.
     """
     wait = max_delay + _RISE
     if history.length <= wait:
         return np.full(history.inputs, _START * _GROWTH ** (history.length / wait - 1 / wait))
-    growth = min(_CAUTION * _headroom(history.x(2 * wait), limits), _GROWTH)
+    headroom = _headroom(history.x(2 * wait), limits)
+    growth = min(max(_CAUTION * headroom, min(headroom, _CREEP)), _GROWTH)
     return _grown(history.u(2 * wait), wait, growth)
 
 
@@ -41,7 +43,7 @@ def _headroom(x: Array, limits: Array) -> float:
         lowest = highest = x[0, j]
         for t in range(len(x)):
             lowest, highest = min(lowest, x[t, j]), max(highest, x[t, j])
-        distance = min(limits[1, j] - x[-1, j], x[-1, j] - limits[0, j])
+        distance = min(limits[1, j] - highest, lowest - limits[0, j])
         least = min(least, max(distance, 0) / (highest - lowest + 1e-300))
     return least
 

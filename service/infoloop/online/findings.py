@@ -29,9 +29,11 @@ def findings(spec: SessionSpec, learner: Learner, belief: Belief, spectral_radiu
     if spectral_radius >= 1:
         message = f"the model has a pole of magnitude {spectral_radius:.4f}: the plant integrates, is unstable, or needs a longer run"
         found.append(Notice("unstable_model", message))
-    if wild := learner.wild + learner.restarts:
-        found.append(Notice("wild_readings", f"{wild} isolated readings fitted nothing around them, and were left out"))
-    if 2 * model.samples < learner.history.length - 4 * model.depth - 50 and learner.missing:
+    if wild := learner.screen.wild + learner.restarts:
+        found.append(
+            Notice("wild_readings", f"wild readings were left out ({wild} so far); check the sensors if there are many")
+        )
+    if 2 * model.samples < learner.history.length - 4 * model.depth - 50 and learner.screen.missing:
         message = (
             f"missing values cost over half of the {learner.history.length} steps; send every output at every step"
         )

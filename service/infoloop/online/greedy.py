@@ -6,7 +6,7 @@ from infoloop.arrays import Array, Indices, kernel
 from infoloop.online import factor
 from infoloop.online.history import History
 from infoloop.online.posterior import Posterior
-from infoloop.online.quadratic import maximise, minimise, times
+from infoloop.online.quadratic import maximise, minimise
 
 _ENUMERATED_INPUTS = 5
 
@@ -35,11 +35,15 @@ def _leverage(U: Array, energy: Array, rows: Array, now: int, columns: Indices, 
     row, past = factor.gather(rows, now, columns), len(columns) - inputs
     factor.eliminate(U, energy, row, past)
     inverse = factor.invert(U, energy, past, len(columns))
-    G = np.empty((inputs, inputs))
+    G, g = np.empty((inputs, inputs)), np.zeros(inputs)
     for i in range(inputs):
-        for j, product in enumerate(times(inverse, inverse[i])):
+        for j in range(inputs):
+            product = 0.0
+            for k in range(inputs):
+                product += inverse[i, k] * inverse[j, k]
             G[i, j] = product
-    return G, times(G, row[past:])
+            g[i] += product * row[past + j]
+    return G, g
 
 
 @kernel

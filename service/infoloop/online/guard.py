@@ -59,8 +59,8 @@ class Guard(Stateful):
         """Follow how well the model has predicted lately."""
         history = learner.history
         self.blind = 0 if history.measured else self.blind + 1
-        if not math.isnan(learner.surprise):
-            _follow_errors(self.unrest, history.rows[history.now], learner.expected)
+        if not math.isnan(learner.screen.surprise):
+            _follow_errors(self.unrest, history.rows[history.now], learner.screen.expected)
 
     def choose(
         self, learner: Learner, horizon: Horizon, t: int, previous: Array, explore: Explore | None
@@ -76,12 +76,15 @@ class Guard(Stateful):
         region = Region(self.actuators, horizon.knots, previous, envelope.planning(history, self.spec.model.max_delay))
         last = horizon.knots.shifted(horizon.plan)
         horizon.plan, paths, excess = self._safest(prospect, region, horizon.knots.reach)
-        if excess > _TOLERANCE:
-            # Only new data can sharpen a vague model, so the probe goes on.
-            probe = self._probe(learner, t) if explore else 0
-            return horizon.plan[:inputs] + probe, NO_SAFE_PLAN if prospect.excess(paths[:1]) > _TOLERANCE else notice
+        if excess > _TOLERANCE and prospect.excess(paths[:1]) > _TOLERANCE:
+            return horizon.plan[:inputs], NO_SAFE_PLAN
         if explore:
-            bold = explore(last, region, prospect.rows(prospect.paths(last), exploring=True))
+            if excess > _TOLERANCE:
+                # Only new data can sharpen a vague model, so probing goes on.
+                bold = horizon.plan.copy()
+                bold[:inputs] += self._probe(learner, t)
+            else:
+                bold = explore(last, region, prospect.rows(prospect.paths(last), exploring=True))
             horizon.plan += prospect.boldest_share(paths, prospect.paths(bold)) * (bold - horizon.plan)
         return horizon.plan[:inputs], notice
 
@@ -94,7 +97,7 @@ class Guard(Stateful):
         if self.actuators.rate_limited:
             plan = region.nearest(plan)
         paths = prospect.paths(plan)
-        if self.stopping and (self.stopping > reach or prospect.excess(paths[:1]) < RESERVE):
+        if self.stopping and (self.stopping > reach or prospect.excess(paths[:1]) < RESERVE / 2):
             return plan, paths, 0.0
         if (excess := prospect.excess(paths)) <= 0:
             return plan, paths, excess

@@ -42,6 +42,11 @@ class History(Stateful):
         """Let no lag reach the newest row, or any before it."""
         self.known = self.measured = 0
 
+    def vouch_for_previous(self) -> None:
+        """Count the row before the newest as measured after all."""
+        self.measured = int(self.counts[self.now - 2, 1]) + 2
+        self.counts[self.now - 1, 1] = self.measured - 1
+
     def x(self, count: int) -> Array:
         """The last `count` measurements, or as many as there are."""
         return self.rows[self.now + 1 - min(count, self.length, self.keep) : self.now + 1, : self.outputs]

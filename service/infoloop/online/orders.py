@@ -7,7 +7,7 @@ from infoloop.online import factor
 from infoloop.online.history import lag_columns
 from infoloop.online.posterior import Posterior
 from infoloop.online.snapshot import Stateful
-from infoloop.online.spec import SessionSpec
+from infoloop.online.spec import MAX_ORDER, SessionSpec
 
 # Deep archives have at most about this many columns, unless stated orders or guarded delays need more.
 _COLUMNS = 160
@@ -24,7 +24,9 @@ class Archive(Stateful):
         outputs, inputs, model = len(spec.outputs), len(spec.inputs), spec.model
         affordable = max(_COLUMNS // (outputs + inputs), 4 if outputs + inputs <= 64 else 2)
         delayed = model.max_delay + 1 if spec.limited else min(model.max_delay + 1, _COLUMNS // inputs)
-        depths = [(2, 2), (6, 6), (12, delayed + 3), (48, delayed + 27)]
+        depths = [(2, 2), (6, 6), (12, delayed + 3)]
+        if model.forgetting > 0.996:
+            depths.append((48, delayed + 27))
         orders = {
             (
                 max(min(ar_order, affordable), model.ar_order or 0),
@@ -50,12 +52,18 @@ class OrderSearch(Stateful):
     dead time for an input order above the AR order.
     """
 
-    def __init__(self, ar_orders: range, input_orders: range) -> None:
-        self.lowest, self.highest = [ar_orders[0], input_orders[0]], [ar_orders[-1], input_orders[-1]]
+    def __init__(self, lowest: list[int], stated: list[int | None]) -> None:
+        """Each is a pair: the AR order and the input order."""
+        self.lowest = [least if order is None else order for least, order in zip(lowest, stated, strict=True)]
+        self.highest = [2 * MAX_ORDER if order is None else order for order in stated]
         self.orders, self.stage = self.lowest, 0
 
+    @property
+    def under_way(self) -> bool:
+        return self.stage > 0
+
     def advance(self, archive: Archive, present: Posterior | None) -> Posterior | None:
-        """Run one stage. Returns `present` until the last, which may replace it; `stage` is then 0 again."""
+        """Run one stage. Returns `present` until the last, which may replace it."""
         stage, self.stage = self.stage, 0
         if not (tier := archive.best(self.lowest[1])):
             return present

@@ -61,10 +61,12 @@ class Prospect:
         return _excess(paths, paths, 0.0, *self._margin, self._terms.limits).max()
 
     def safest_share(self, paths: Array, steered: Array) -> float:
-        """How much of the way from `paths` to `steered` leaves the least excess."""
-        shares = [0.0, 0.125, 0.25, 0.5, 0.75, 1.0]
+        """How much of the way from `paths` to `steered` leaves the least excess. Steering for a slight gain is
+        not worth the risk that the model is wrong.
+        """
+        shares = np.array([0, 0.125, 0.25, 0.5, 0.75, 1])
         excess = [_excess(paths, steered, share, *self._margin, self._terms.limits) for share in shares]
-        return shares[np.argmin((np.maximum(excess, 0) ** 2).sum(axis=1))]
+        return shares[np.argmin((np.maximum(excess, 0) ** 2).sum(axis=1) * (1 + shares))]
 
     def boldest_share(self, safe: Array, bold: Array) -> float:
         """How much of the way from the `safe` paths to the `bold` ones adds no excess."""

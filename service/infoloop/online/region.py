@@ -7,7 +7,8 @@ import numpy as np
 from infoloop.arrays import Array, kernel
 from infoloop.online.actuators import Actuators
 from infoloop.online.knots import Knots
-from infoloop.online.quadratic import project, times
+from infoloop.online.projection import project
+from infoloop.online.quadratic import half_gradient
 
 # Softness, as `project` takes it.
 _HARD, _SOFT = 1e-9, 1e-4
@@ -97,9 +98,9 @@ def _nearest(
 
 @kernel
 def _uphill(plan: Array, G: Array, g: Array, scale: Array) -> Array:
-    slope, squares = times(G, plan), 1e-300
+    slope, squares = half_gradient(G, g, plan), 1e-300
     for j in range(len(plan)):
-        slope[j] = (slope[j] + g[j]) * scale[j]
+        slope[j] *= scale[j]
         squares += slope[j] ** 2 / len(plan)
     for j in range(len(plan)):
         slope[j] = plan[j] + _STRIDE * scale[j] * slope[j] / np.sqrt(squares)

@@ -73,7 +73,7 @@ class ModelOptions(Strict):
     input_order: Annotated[Count, Field(ge=1, le=MAX_ORDER)] | None = None
     """How many past inputs predict the next measurement, dead time included."""
     forgetting: Annotated[Number, Field(ge=0.9, le=1)] = 1.0
-    """Below 1, old data fades with a memory of about 1 / (1 - forgetting) steps."""
+    """Below 1, old data fades with a memory of about 1 / (1 - forgetting) steps, or twice the coefficients."""
     max_delay: Annotated[Count, Field(ge=0, le=MAX_ORDER)] = 20
     """The longest dead time, in samples, that output limits are guarded against."""
 
