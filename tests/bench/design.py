@@ -1,0 +1,96 @@
+"""The default design on random stable plants with dead time, sensor noise and unknown order.
+
+Each plant runs under its output limits until the true error of the impulse response, checked every 4% of the steps,
+has been below 2% three times in a row, and for at least 500 steps. The PRBS is played in open loop, at the largest
+amplitude that keeps that very run inside the limits, which only a knowledge of the true plant can give. The same
+estimator learns from both. A run that is not there after 20,000 steps counts as 20,000. The second table repeats this
+without output limits, where the PRBS has the whole input range.
+"""
+
+import multiprocessing
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from scipy.signal import max_len_seq
+
+from infoloop.notices import DataError
+from infoloop.online import Experiment, SessionSpec, warm_up
+from infoloop_sim.rigs import random_plant
+from infoloop_sim.scores import impulse_error
+
+TARGET, SHORTEST, LONGEST = 0.02, 500, 20_000
+CHECKS = np.unique(np.geomspace(20, LONGEST, 180).round().astype(int))
+
+
+def accurate(plant, experiment):
+    try:
+        model = experiment.estimate().model()
+    except DataError:
+        return False
+    return impulse_error(plant, model.F, model.B) < TARGET
+
+
+def steps_needed(plant, experiment, step):
+    good = []
+    for check in CHECKS:
+        while experiment.t < check:
+            step()
+        good = [*good, check] if accurate(plant, experiment) else []
+        if len(good) == 3:
+            return good[0]
+    return LONGEST
+
+
+def closed_loop(plant, limits):
+    """The steps needed, and the largest output as a share of its limit."""
+    experiment, xs = Experiment(SessionSpec(**plant.spec(limits=limits))), []
+
+    def step():
+        xs.append(plant.read())
+        plant.apply(experiment.step(xs[-1]).u)
+
+    needed = steps_needed(plant, experiment, step)
+    while limits and experiment.t < SHORTEST:
+        step()
+    return needed, np.abs(np.subtract(xs, plant.offset)).max() / (plant.outputs[0]["max"] - plant.offset[0])
+
+
+def open_loop(plant, limits, safe_for):
+    u = 2.0 * np.roll(max_len_seq(15)[0], -1000 - 37 * plant.seed)[:LONGEST, None] - 1
+    if limits:
+        idle = replace(plant).play(0 * u[:safe_for]) - plant.offset
+        forced = replace(plant).play(u[:safe_for]) - plant.offset - idle
+        room = plant.outputs[0]["max"] - plant.offset[0] - np.sign(forced) * idle
+        u *= min(1, (room / (np.abs(forced) + 1e-300)).min())
+    experiment = Experiment(SessionSpec(**plant.spec(limits=False, design={"objective": "random"})))
+
+    def step():
+        t = experiment.t
+        experiment.step(plant.read(), applied=u[t - 1] if t else None)
+        plant.apply(u[t])
+
+    return steps_needed(plant, experiment, step)
+
+
+def trial(seed, limits):
+    ours, peak = closed_loop(random_plant(seed, max_delay=20), limits)
+    return ours, open_loop(random_plant(seed, max_delay=20), limits, max(ours, SHORTEST)), peak
+
+
+def rows(quick):
+    warm_up()
+    with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
+        for limits, count in ((True, 300), (False, 100)):
+            seeds = range(1000, 1000 + (count // 25 if quick else count))
+            ours, prbs, peaks = np.transpose(list(pool.map(partial(trial, limits=limits), seeds)))
+            safety = {"runs with a violation": int(np.sum(peaks > 1)), "highest peak": peaks.max()} if limits else {}
+            low, median, high = np.quantile(prbs / ours, [0.1, 0.5, 0.9])
+            yield {"plants": len(seeds), **safety} | {
+                "median steps": np.median(ours),
+                "with PRBS": np.median(prbs),
+                "fewer by, median": median,
+                "10th percentile": low,
+                "90th percentile": high,
+            }

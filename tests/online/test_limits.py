@@ -1,0 +1,103 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from infoloop.online import Experiment, SessionSpec
+from infoloop_sim.rigs import RIGS, random_plant
+from tests.online.rigs import arx, orders, resonance, run, start
+
+BAND = {"min": -1, "max": 1}
+OBJECTIVES = ["parameters", "noise", "paper", "random", "prbs", "binary_noise", "multisine", "chirp", "environments"]
+
+
+@settings(max_examples=40)
+@given(
+    low=st.floats(-1e3, 1e3),
+    width=st.floats(1e-3, 1e3),
+    rest=st.floats(0, 1),
+    rate=st.floats(0.03, 2),
+    objective=st.sampled_from(OBJECTIVES),
+    limit=st.sampled_from([None, 1.0]),
+)
+def test_bounds_and_rates_hold_exactly_from_rest_back_to_rest(low, width, rest, rate, objective, limit):
+    high = low + width
+    channel = {"name": "u", "min": low, "max": high, "rest": min(low + rest * width, high), "max_change": rate * width}
+    spec = {"inputs": [channel], "outputs": [{"name": "x", "max": limit}], "model": {"max_delay": 1}}
+    experiment = Experiment(SessionSpec(**spec, design={"objective": objective}, stop={"max_steps": 80}))
+    x, previous, rng = 0.0, channel["rest"], np.random.default_rng(0)
+    for _ in range(200):
+        (u,) = experiment.step([x]).u
+        assert low <= u <= high
+        assert abs(u - previous) <= channel["max_change"]
+        x, previous = 0.8 * x + (u - channel["rest"]) / width + 0.01 * rng.standard_normal(), u
+    assert (experiment.status, previous) == ("finished", channel["rest"])
+
+
+HARD_PLANTS = {name: make(1) for name, make in RIGS.items()} | {
+    "longest dead time": arx([0.9], [0] * 20 + [1], noise=0.003, limits=BAND),
+    "dead time without noise": arx([0.6], [0] * 8 + [4], noise=0, limits=BAND),
+    "huge gain": arx(resonance(0.9, 0.13), [0] * 17 + [4], noise=0, limits=BAND),
+    "wrong way": arx([0.9, 0.8], [-1, 1.2], noise=0.002, sensor_noise=0.003, limits=BAND),
+    "late integrator": arx([1], [0] * 10 + [0.2], noise=0.001, sensor_noise=0.002, limits=BAND),
+    "double integrator": arx([1, 1], [0.005, 0.005], noise=1e-5, sensor_noise=1e-3, limits=BAND),
+    "slow": arx([0.997, 0.95], [0.003], noise=2e-5, sensor_noise=0.003, limits=BAND),
+    "near a limit": replace(arx([0.9], [-0.5], noise=0.001, limits=BAND), offset=0.92),
+    "slow actuator": arx([0.95], [0.3], noise=0.003, limits=BAND, max_change=0.02),
+    "two by two": random_plant(5, inputs=2, outputs=2),
+}
+
+
+@pytest.mark.parametrize("name", HARD_PLANTS)
+def test_outputs_stay_inside_their_limits_and_use_the_room(name):
+    log = run(HARD_PLANTS[name], 500)
+    assert not log.plant.violations(log.x)
+    first = log.plant.outputs[0]
+    assert np.ptp(log.x[:, 0]) > 0.3 * (first["max"] - first.get("min", log.x[0, 0]))
+
+
+@pytest.mark.parametrize("fields", [{"model": orders(1, 1)}, *({"design": {"objective": o}} for o in OBJECTIVES[3:8])])
+def test_limits_hold_whatever_the_orders_and_the_signal(fields):
+    log = run(arx(resonance(0.9, 0.3), [0] * 12 + [1], noise=0.003, limits=BAND), 400, **fields)
+    assert 0.3 < np.abs(log.x).max() < 1
+
+
+def test_a_start_away_from_equilibrium():
+    plant = arx(resonance(0.98, 0.2), [0.2], noise=0.001, limits=BAND)
+    plant.apply([0.8])
+    log = run(plant, 400, start(plant))
+    assert np.abs(log.x[:20]).max() > 0.6
+    assert not plant.violations(log.x)
+
+
+def test_a_crossing_is_reported_and_steered_back():
+    plant = arx([1], [0.05], noise=0.001, limits=BAND)
+    log = run(plant, 300)
+    log.plant.apply([(1.3 - log.plant.read()[0]) / 0.05])
+    after = run(log.plant, 60, log.experiment)
+    assert (after.replies[0].status, after.replies[0].notice.code) == ("recovering", "limit_crossed")
+    assert "'x'" in after.replies[0].notice.message
+    assert log.experiment.crossings == plant.violations(after.x)
+    assert not plant.violations(after.x[30:])
+
+
+def test_a_plant_that_starts_outside_its_limits_stays_at_rest():
+    log = run(replace(arx([0.9], [1], noise=0.001, limits=BAND), offset=2), 150)
+    assert not log.u.any()
+    assert {reply.status for reply in log.replies} == {"recovering"}
+
+
+def test_without_readings_the_input_goes_to_rest():
+    log = run(arx([0.9], [0.5], noise=0.003, limits=BAND), 300, sensor=lambda t, x: x if t < 200 else [None])
+    assert not log.plant.violations(log.x)
+    assert np.abs(log.u[230:]).max() == 0
+    assert (log.replies[-1].status, log.replies[-1].notice.code) == ("recovering", "missing_values")
+
+
+def test_an_ending_is_safe_too():
+    for steps in range(200, 260, 12):
+        log = run(arx(resonance(0.97, 0.2), [0.3], noise=0.001, limits=BAND), 400, stop={"max_steps": steps})
+        assert not log.plant.violations(log.x)
+        assert log.replies[steps + 60].status == "finished"
