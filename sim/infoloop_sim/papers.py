@@ -67,10 +67,13 @@ def panels(quick: bool) -> dict[str, list[Panel]]:
     bounds = (0.2, 20.0) if quick else (0.02, 0.2, 2.0, 20.0, 200.0)
     memories = (3, 5, 10, 20, 50)
     base = Point(steps=5000 if quick else 20_000)
+    radii: dict[int, tuple[float, ...]]
     if quick:
         radii = {5: (0.85, 0.95), 10: (0.65, 0.8, 0.95), 20: (0.45, 0.65, 0.8), 50: (0.25, 0.5)}
     else:
-        radii = dict.fromkeys((5, 10, 20, 50), (0.25, 0.3, 0.45, 0.5, 0.65, 0.7, 0.8, 0.85, 0.9, 0.95))
+        low = (0.25, 0.3, 0.45, 0.5, 0.65, 0.7)
+        # At order 50 and a large radius, rounding the coefficients is enough to make the plant itself unstable.
+        radii = dict.fromkeys((5, 10, 20), (*low, 0.8, 0.85, 0.9, 0.95)) | {50: low}
 
     def against_steps(**fields: Any) -> list[Point]:
         return [Point(steps=steps, **fields) for steps in lengths]

@@ -2,6 +2,7 @@ import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
 from typing import get_args
 
 import httpx
@@ -90,6 +91,13 @@ def test_compare_covers_every_design(sim, tmp_path):
     errors = {design: score(output, f"\n{design}") for design in cli.DESIGNS}
     assert errors["parameters"] < errors["noise"]
     assert Image.open(tmp_path / "a.png").width > 500
+
+
+def test_the_manuals_example_runs(server, monkeypatch, capsys):
+    monkeypatch.setenv("INFOLOOP_URL", server.url)
+    page = (Path(__file__).parents[2] / "docs/simulator.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], {})
+    assert float(capsys.readouterr().out.strip("%\n")) < 5
 
 
 def test_a_target_counts_as_reached_only_once_the_error_stays_below_it():
