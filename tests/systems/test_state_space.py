@@ -60,6 +60,13 @@ def test_continuous_form_samples_back_to_the_model(seed, order, outputs, inputs)
     np.testing.assert_allclose(sampled.markov(20), system.markov(20), atol=1e-6)
 
 
+def test_a_long_run_with_dead_time_matches_a_filter():
+    u = np.random.default_rng(0).standard_normal((40_000, 2))
+    system = StateSpace.linear(np.array([[0.9]]), np.array([[1.0, 2.0]]), np.eye(1), np.array([[3.0, 0.0]]))
+    first, second = signal.lfilter([0, 0, 3, -1.7], [1, -0.9], u[:, 0]), signal.lfilter([0, 2], [1, -0.9], u[:, 1])
+    np.testing.assert_allclose(system.delayed(np.array([2, 0])).simulate(u)[:, 0], first + second, atol=1e-10)
+
+
 def test_zeros_of_a_delayed_transfer_function():
     system = StateSpace.linear(*signal.tf2ss(np.poly([0.5, -2.0]), np.poly([0.9, 0.3, 0, 0, 0, 0, 0, 0.1])))
     np.testing.assert_allclose(as_complex(system.zeros()), [-2.0, 0.5], atol=1e-8)

@@ -11,6 +11,7 @@ from infoloop.notices import DataError
 
 # Poles closer than this to 0 or to 1 are taken to lie there.
 _POLE_TOLERANCE = 1e-9
+_CHUNK_ROWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -47,8 +48,15 @@ class StateSpace:
 
     def simulate(self, u: Array, initial_state: Array | None = None) -> Array:
         """Return the outputs (T, Dx) for inputs (T, Du). Row t holds x_t and the input held from then on."""
-        u = np.reshape(u, (len(u), len(self.input_offset))) - self.input_offset
-        return states(self.A, u @ self.B.T, initial_state) @ self.C.T + u @ self.D.T + self.output_offset
+        u = np.reshape(u, (len(u), len(self.input_offset)))
+        outputs, state = np.empty((len(u), len(self.C))), initial_state
+        for start in range(0, len(u), _CHUNK_ROWS):  # so that the states of a long run are never all in memory
+            inputs = u[start : start + _CHUNK_ROWS] - self.input_offset
+            forcing = inputs @ self.B.T
+            path = states(self.A, forcing, state)
+            outputs[start : start + _CHUNK_ROWS] = path @ self.C.T + inputs @ self.D.T + self.output_offset
+            state = self.A @ path[-1] + forcing[-1]
+        return outputs
 
     def markov(self, count: int) -> Array:
         """Return the impulse response `D, CB, CAB, ...`, as (count, Dx, Du)."""

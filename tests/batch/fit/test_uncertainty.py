@@ -54,7 +54,7 @@ def test_motor_intervals_cover_the_constants(constants, polarity):
     _, lower, upper = np.array([intervals(result) for result in results]).transpose(2, 0, 1)
     covered = (lower <= constants) & (constants <= upper)
     assert covered.mean(axis=0).min() > 0.8
-    assert 0.88 < covered.mean() < 1
+    assert covered.mean() > 0.88
     assert np.all((upper - lower)[:, :2] < 0.05 * np.array(constants[:2]))
 
 

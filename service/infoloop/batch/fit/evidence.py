@@ -42,15 +42,12 @@ def validate(problem: Problem, model: Estimate) -> Validation:
     training, residuals = _scores(errors, record.x, outputs), examine(errors.one_step, record)
     shown, held_out = errors.longest, None
     del errors  # each is as large as the record
-    early, hidden = (
-        record.without(slice(split, None)),
-        ((np.arange(len(record)) >= split) & (record.age >= _START_ROWS))[:, None],
-    )
+    early = record.without(slice(split, None))
+    hidden = ((np.arange(len(record)) >= split) & (record.age >= _START_ROWS))[:, None]
     rows, needed = row_budget(early, model.plant.order)
     if rows >= needed and np.sum(hidden & ~np.isnan(record.x).all(axis=1, keepdims=True)) >= _FEWEST_HELD_OUT:
-        errors = _errors(
-            repeat(model, early, problem.plan), record, replace(record, x=np.where(hidden, np.nan, record.x))
-        )
+        earlier = repeat(model, early, problem.plan)
+        errors = _errors(earlier, record, replace(record, x=np.where(hidden, np.nan, record.x)))
         held_out = _scores(errors, np.where(hidden, record.x, np.nan), outputs)
         shown[split:] = errors.longest[split:]
     points = np.unique(np.linspace(0, len(record) - 1, _PLOT_POINTS).round().astype(np.int64))
@@ -88,9 +85,9 @@ def _scores(errors: _Errors, x: Array, outputs: Scales) -> Scores:
     spread = mean_square(x - np.nansum(x, axis=0) / np.maximum(scored.sum(axis=0), 1))
 
     def fits(error: Array) -> tuple[float | None, ...]:
-        left = iter(zip(mean_square(np.where(scored, error, np.nan)), spread, strict=True))
-        pairs = (next(left) if kept else (0.0, 0.0) for kept in outputs.kept)
-        return tuple(float(100 * (1 - np.sqrt(part / whole))) if whole > 1e-20 else None for part, whole in pairs)
+        shares = np.full(len(outputs.kept), np.nan)
+        shares[outputs.kept] = mean_square(np.where(scored, error, np.nan)) / np.where(spread > 1e-20, spread, np.nan)
+        return tuple(float(100 * (1 - np.sqrt(share))) if np.isfinite(share) else None for share in shares)
 
     simulation = None if errors.simulation is None else fits(errors.simulation)
     return Scores(int(scored.any(axis=1).sum()), simulation, fits(errors.k_step), fits(errors.one_step))

@@ -6,7 +6,7 @@ import numpy as np
 
 from infoloop.arrays import Array, kernel
 from infoloop.batch.fit.record import Record
-from infoloop.systems.state_space import StateSpace, powers, states
+from infoloop.systems.state_space import StateSpace, powers
 
 _LONGEST_TRANSIENT = 20_000
 
@@ -49,7 +49,7 @@ def free_run(system: StateSpace, record: Record, refit_offset: bool = False) -> 
         if length <= len(free):
             outputs[segment] += (free[:length].reshape(length * n_outputs, order) @ start).reshape(length, n_outputs)
         else:
-            outputs[segment] += states(system.A, np.zeros((length, order)), start) @ system.C.T
+            outputs[segment] = system.simulate(record.u[segment], start)
     return FreeRun(replace(system, output_offset=system.output_offset + shift), starts, outputs + shift)
 
 

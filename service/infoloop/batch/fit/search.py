@@ -1,10 +1,11 @@
 """From a record to one model: which estimators run, and whose answer stands."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from infoloop.batch.fit.committee import Committee
 from infoloop.batch.fit.polish import Trial
@@ -22,6 +23,8 @@ from infoloop.systems.state_space import StateSpace
 # A stable model whose error is above this share of the output's spread is no evidence that the plant is stable.
 _POOR = 0.6
 _EXACT = 1e-5
+# Below this persistence, a plant is stable whatever its slowest pole.
+_LINGERS = 0.2
 
 
 @dataclass(frozen=True)
@@ -61,7 +64,7 @@ def repeat(chosen: Estimate, record: Record, plan: Plan) -> Estimate:
 
 
 def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> Estimate:
-    """The most likely model stands if the plant passes for linear; otherwise the committee's does."""
+    """The most likely model stands where its assumptions hold or simulation would mislead; else the committee's."""
     candidates = orders(record, plan.order, quick=False)
     predictor = _most_likely(record, plan, candidates)
     likeliest = _from_predictor(predictor, _stability(predictor))
@@ -77,12 +80,11 @@ def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> 
     error = record.x - free_run(stabilised(likeliest.plant), record).outputs
     if misfit(error) < _EXACT and likeliest.stability == "stable":
         return likeliest
-    if plan.structure.feedback and predictor.adequate and predictor.order <= 2 * record.x.shape[1] + 2:
+    if plan.structure.feedback and _plain(predictor):
         return likeliest
     # Members need states for the noise too, whatever order is asked of their middle.
-    fewer = sorted(
-        {order for order in orders(record, None, quick=False) if order not in (0, 5, 10)} | {plan.order or 1}
-    )
+    ladder = set(orders(record, None, quick=False)) - {0, 5, 10}
+    fewer = sorted(ladder | {plan.order or 1})
     committee = Committee.elect(record, horizons(record, plan.order), fewer, lambda done: progress(0.2 + 0.7 * done))
     members = committee.members(record)
     if likeliest.stability == "stable" and predictor.adequate and misfit(error) < misfit(committee.error):
@@ -98,11 +100,11 @@ def _quick(record: Record, plan: Plan) -> Estimate:
     candidates = orders(record, plan.order, quick=True)
     moments = Moments.of(record, 2 * horizon(record, plan.order, quick=True))
     error, plant = _simulates_best(record, moments, candidates)
-    if plan.likelihood_only or error > _POOR / 2 or persistence(plant, len(record)) > 0.2:
+    if plan.likelihood_only or error > _POOR / 2 or persistence(plant, len(record)) > _LINGERS:
         causal = _causal(record, plan)
         realisation = Realisation.of(moments, causal.direct, "predictor")
         order = realisation.best_order(candidates, moments.count)
-        if plan.likelihood_only or persistence(realisation.plant(order), len(record)) > 0.2:
+        if plan.likelihood_only or persistence(realisation.plant(order), len(record)) > _LINGERS:
             predictor = _quick_predictor(causal, moments, [order])
             stability = _stability(predictor)
             if plan.likelihood_only or (stability != "stable" and _overrules(predictor, plant, error)):
@@ -115,7 +117,7 @@ def _simulates_best(record: Record, moments: Moments, candidates: Sequence[int])
     for order in sorted({min(order, realisation.largest) for order in candidates}):
         run = free_run(stabilised(realisation.plant(order)), record, refit_offset=True)
         price = 1 + 2 * order * (record.u.shape[1] + record.x.shape[1]) / record.counts.sum()
-        tried.append((price * (misfit(record.x - run.outputs) + 1e-5), run.system))
+        tried.append((price * (misfit(record.x - run.outputs) + _EXACT), run.system))
     error, plant = min(tried, key=lambda entry: entry[0])
     if record.counts.min() < len(record) and can_polish(record, plant.order):
         # The subspace step saw interpolated outputs; the polish sees only the measured ones.
@@ -136,13 +138,30 @@ def _most_likely(record: Record, plan: Plan, candidates: Sequence[int]) -> Predi
     realisations = [Realisation.of(each, record.direct, "predictor") for each in moments]
     open_loop = Realisation.of(moments[-1], record.direct, "n4sid")
 
-    def starts(order: int) -> list[StateSpace]:
-        """From the longest and the shortest past that show this order, and from the least simulation error."""
-        systems = [realisation.predictor(order) for realisation in realisations if order <= realisation.largest]
-        simulated = Trial.start(stabilised(open_loop.plant(order)), record).polished(30, 3e-3)
-        return [*systems[:-1][:1], systems[-1], uncorrected(simulated.model.system())]
+    def starts() -> Iterator[list[StateSpace]]:
+        """For each order: from the longest and the shortest past that show it, and from the least simulation error."""
+        simpler: list[StateSpace] = []
+        rungs = [order for order in (1, 2, 3, 4, 6) if order < candidates[0]]
+        for order in (order for order in (*rungs, *candidates) if order <= realisations[-1].largest):
+            guesses = [stabilised(open_loop.plant(order)), *(_extended(system, order) for system in simpler)]
+            trials = (Trial.start(guess, record).polished(5, 3e-3) for guess in guesses)
+            simpler = [min(trials, key=lambda trial: trial.cost).polished(25, 3e-3).model.system()]
+            if order not in rungs:
+                systems = [each.predictor(order) for each in realisations if order <= each.largest]
+                yield [*systems[:-1][:1], systems[-1], uncorrected(simpler[0])]
 
-    return best_order((starts(order) for order in candidates if order <= realisations[-1].largest), record, 60)
+    return best_order(starts(), record, 60)
+
+
+def _extended(system: StateSpace, order: int) -> StateSpace:
+    """The same response with more states, which the inputs drive and the outputs do not yet see.
+
+    It is the better start where the input is too smooth for a subspace method.
+    """
+    extra = order - system.order
+    A = block_diag(system.A, np.diag(0.5 / (1 + np.arange(extra))))
+    B = np.pad(system.B, ((0, extra), (0, 0)), constant_values=0.1)
+    return StateSpace.linear(A, B, np.pad(system.C, ((0, 0), (0, extra))), system.D)
 
 
 def _causal(record: Record, plan: Plan) -> Record:
@@ -152,7 +171,7 @@ def _causal(record: Record, plan: Plan) -> Record:
 
 def _stability(predictor: Predictor) -> Stability:
     rows = len(predictor.record)
-    if persistence(predictor.plant, rows) < 0.2:
+    if persistence(predictor.plant, rows) < _LINGERS:
         return "stable"
     if not can_polish(predictor.record, predictor.order):
         return classify(predictor.plant, 2 / rows, rows)
@@ -160,13 +179,20 @@ def _stability(predictor: Predictor) -> Stability:
     return classify(predictor.plant, float(spread.errors(StateSpace.spectral_radius).std()), rows)
 
 
+def _plain(predictor: Predictor) -> bool:
+    """Whether a model passes the residual tests with few states. With many, it can pass them on any data."""
+    return predictor.adequate and predictor.order <= 2 * predictor.record.x.shape[1] + 2
+
+
 def _overrules(predictor: Predictor, stable: StateSpace, error: float) -> bool:
     """Whether a model that does not settle stands against a stable one, which simulates with this error."""
     rows = len(predictor.record)
-    simple = predictor.adequate and predictor.order <= 2 * predictor.record.x.shape[1] + 2
-    if error > _POOR or (simple and persistence(predictor.plant, rows) > 0.75):
-        return True
-    return persistence(stable, rows) > 0.9 and persistence(predictor.plant, rows) > 0.9
+    kept = persistence(predictor.plant, rows)
+    return (
+        (kept > 0.5 and error > _POOR)
+        or (kept > 0.75 and _plain(predictor))
+        or min(kept, persistence(stable, rows)) > 0.9
+    )
 
 
 def _from_predictor(

@@ -84,9 +84,8 @@ class _LagTests:
                 windows[index] = self._best_window(index, windows)
             if len(windows) == 1 or np.array_equal(before, windows):
                 break
-        return np.array([self._onset(index, windows, nearest) for index in range(len(windows))]), self._feedback(
-            windows
-        )
+        onsets = [self._onset(index, windows, nearest) for index in range(len(windows))]
+        return np.array(onsets), self._feedback(windows)
 
     def _best_window(self, index: int, windows: Indices) -> int:
         """The first lag of the run of lags that explains most; 0 unless it is clearly better than the run from 0."""
@@ -135,9 +134,8 @@ class _LagTests:
         parts, rest = root[len(added) :, : len(added)].T, root[len(added) :, len(added) :]
         remaining = rest @ rest.T + np.cumsum((parts[:, :, None] * parts[:, None, :])[::-1], axis=0)[::-1]
         misfit = np.linalg.slogdet(np.concatenate([remaining, [rest @ rest.T]]))[1]
-        return -np.diff(misfit) * np.maximum(
-            self._spare - np.maximum(np.arange(len(added)) - self.order, 0), 1
-        ), root.diagonal()
+        spare = self._spare - np.maximum(np.arange(len(added)) - self.order, 0)
+        return -np.diff(misfit) * np.maximum(spare, 1), root.diagonal()
 
 
 def _given(covariance: Array, given: Indices, rest: Indices) -> Array:
