@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
+from numpy.typing import DTypeLike
 from scipy.linalg import lapack, solve_triangular
 
 from infoloop.arrays import Array, Indices, Mask, kernel
@@ -195,9 +196,9 @@ class Lags:
         inputs = self.u[some - input_lags[0]] if len(input_lags) else np.zeros((1, self.u.shape[1]))
         return np.median(self.x[some], axis=0), np.median(inputs, axis=0)
 
-    def table(self, rows: Indices) -> Array:
+    def table(self, rows: Indices, dtype: DTypeLike = np.float64) -> Array:
         """The regressors and targets (len(rows), width + Dx) at these times, which are among `self.rows`."""
-        table = np.empty((len(rows), self.width + self.x.shape[1]))
+        table = np.empty((len(rows), self.width + self.x.shape[1]), dtype)
         _gather(self.x, self.u, *self.centre, self._blocks, rows, table)
         return table
 

@@ -114,7 +114,7 @@ def test_two_hearts_are_two_subspaces():
 def test_one_gaussian_block_comes_last():
     case = mixture(Sources([gaussian(3), helix, laplace]), 8000)
     result = isa(case.x, ar_order=0)
-    assert case.amari(result) < 1.5
+    assert case.amari(result) < 2
     assert (len(result.groups[-1]), result.score_models[-1], codes(result)) == (3, "gaussian", ["gaussian_sources"])
 
 

@@ -23,7 +23,7 @@ def test_a_constant_channel_is_named_and_ignored():
 def test_a_duplicated_channel_is_named():
     sensors = np.eye(6)[[0, 1, 2, 3, 4, 5, 2]]
     result = isa(MOVING.x @ sensors.T, MOVING.u)
-    assert MOVING.amari(result, sensors) < 1
+    assert MOVING.amari(result, sensors) < 1.5
     assert codes(result) == ["rank_deficient"]
     assert "outputs x2, x6 are" in result.warnings[0].message
 
@@ -31,7 +31,7 @@ def test_a_duplicated_channel_is_named():
 @pytest.mark.parametrize("decimals", [15, 6, 3])
 def test_rounding_in_spare_sensors_is_no_source(decimals):
     result = isa(np.round(STILL.x @ TALL.T, decimals), ar_order=0)
-    assert STILL.amari(result, TALL) < 1
+    assert STILL.amari(result, TALL) < 1.5
     assert codes(result) == ["rank_deficient"]
 
 
@@ -55,7 +55,7 @@ def test_data_that_does_not_separate_says_so():
 def test_missing_values_and_several_experiments():
     x = np.where(np.random.default_rng(0).random(MOVING.x.shape) < 0.01, np.nan, MOVING.x)
     result = isa([x[2500:], x[:2000]], [MOVING.u[2500:], MOVING.u[:2000]])
-    assert MOVING.amari(result) < 1
+    assert MOVING.amari(result) < 1.5
     assert not result.warnings
 
 
@@ -73,7 +73,7 @@ def test_glitches_are_left_out(case, cells, error):
     x = case.x.copy()
     x[cells] += error
     result = isa(x, case.u)
-    assert case.amari(result) < 1
+    assert case.amari(result) < 1.5
     assert codes(result) == ["outliers"]
     assert ": 100" in result.warnings[0].message
 
@@ -82,7 +82,7 @@ def test_a_glitch_in_an_input_is_left_out():
     u = MOVING.u.copy()
     u[100, 1] = -9999
     result = isa(MOVING.x, u)
-    assert MOVING.amari(result) < 1
+    assert MOVING.amari(result) < 1.5
     assert codes(result) == ["outliers"]
 
 

@@ -155,9 +155,9 @@ def _is_worse(after: Structure, before: Structure, groups: Groups) -> bool:
 
 
 def _sources(innovations: Innovations, separation: Separation, stride: int = 1) -> Singles:
-    rows = innovations.rows[::stride]
-    y = np.empty((innovations.rank, len(rows)), np.float32)
-    innovations.sources(separation, rows, y)
+    places = np.arange(0, len(innovations.rows), stride)
+    y = np.empty((innovations.rank, len(places)), np.float32)
+    innovations.sources(separation, places, y)
     return y
 
 

@@ -1,6 +1,7 @@
 """Score models from a kernel density on a grid, for images and other sources with edges."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from infoloop.arrays import Array, kernel
@@ -20,16 +21,18 @@ def kernel_density(y: Array, bandwidth: float) -> Score:
     size = len(y)
     low, high = np.maximum(y.min(1), -_EXTENT) - 2 * bandwidth, np.minimum(y.max(1), _EXTENT) + 2 * bandwidth
     cells = np.ones(2, np.int64)
-    cells[:size] = np.clip((high - low) * 1.2 / bandwidth, 8, 384)
+    cells[:size] = np.clip((high - low) * 1.1 / bandwidth, 8, 384)
     step = (high - low) / cells[:size]
     counts = np.zeros(cells + 1, np.float32)
     _scatter(np.ascontiguousarray(y), low, 1 / step, counts)
     smooth, slope = [np.eye(2, dtype=np.float32)] * 2, []
     for axis in range(size):
-        nodes = np.arange(cells[axis] + 1)
-        distance = np.subtract.outer(nodes, nodes).astype(np.float32) * np.float32(step[axis] / bandwidth)
-        smooth[axis] = np.exp(-0.5 * np.minimum(distance**2, 30))
-        slope.append(distance * smooth[axis])
+        distance = np.arange(cells[axis], -cells[axis] - 1, -1) * (step[axis] / bandwidth)
+        bell = np.exp(-0.5 * distance**2) * (np.abs(distance) < 5)
+        profiles = np.array([bell, distance * bell], np.float32)
+        toeplitz = sliding_window_view(profiles, cells[axis] + 1, axis=1)[:, ::-1].copy()
+        smooth[axis] = toeplitz[0]
+        slope.append(toeplitz[1])
     rows = smooth[0] @ counts
     density = rows @ smooth[1] + 1
     gradient = np.array([slope[0] @ counts @ smooth[1], *(rows @ matrix.T for matrix in slope[1:])])

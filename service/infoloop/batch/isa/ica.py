@@ -69,17 +69,19 @@ def _escape(z: Singles, rotation: Array, rng: np.random.Generator) -> Array | No
     """A rotation outside this local optimum, if there is reason to look for one.
 
     A poor optimum mixes subspaces, which then show as one cluster of dependent components. Each cluster that seems to
-    split starts again from the basis that splits it, and keeps the outcome if its entropy falls or it comes apart.
+    split starts again from the basis that splits it, and keeps the outcome if it comes apart, or, being large enough
+    to be only partly mended, if its entropy falls.
     """
     y = rotation.astype(np.float32) @ z
     escaped, moved = rotation.copy(), False
     for cluster in clusters(Correlations(y).dependence()):
-        turn = splitting_rotation(y[cluster], rng) if 1 < len(cluster) <= MAX_SIZE else None
+        turn = splitting_rotation(y[cluster, : 700 * len(cluster)], rng) if 1 < len(cluster) <= MAX_SIZE else None
         if turn is None:
             continue
-        turn = _descend(y[cluster], turn, _FINE, iterations=5)
+        turn = _descend(y[cluster], turn, _FINE, iterations=min(len(cluster), 5))
         turned = turn.astype(np.float32) @ y[cluster]
-        if _entropy(turned) < _entropy(y[cluster]) - 0.02 or len(clusters(Correlations(turned).dependence())) > 1:
+        gains = len(cluster) > 3 and _entropy(turned) < _entropy(y[cluster]) - 0.02
+        if gains or len(clusters(Correlations(turned[:, :2048]).dependence())) > 1:
             escaped[cluster], moved = turn @ rotation[cluster], True
     return escaped if moved else None
 

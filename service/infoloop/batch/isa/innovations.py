@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack, solve_triangular
 
 from infoloop.arrays import Array, Indices
 from infoloop.batch.isa.grouping import Groups
@@ -81,34 +81,51 @@ class Innovations:
     @cached_property
     def white(self) -> Singles:
         """The white innovations z (rank, len(rows))."""
+        weights = np.hstack([-self.whitener @ self._coefficients.T, self.whitener])
         z = np.empty((self.rank, len(self.rows)), np.float32)
-        self.sources(self.separation(np.eye(self.rank)), self.rows, z)
+        for part in chunks(len(self.rows)):
+            z[:, part] = weights @ self.lags.table(self.rows[part]).T
         return z
+
+    @cached_property
+    def _precision(self) -> type[np.floating]:
+        """Single precision is twice as fast, and enough for corrections if the regressors are well conditioned."""
+        norms = np.linalg.norm(self._regressor_root, axis=0)
+        moderate = np.abs(np.log10([*norms, *self.weights[self.live]])).max() < 12 and not len(self.unused)
+        return np.float32 if moderate and lapack.dtrcon(self._regressor_root / norms)[0] > 1e-4 else np.float64
 
     def separation(self, demixing: Array) -> Separation:
         """A separation that keeps the least-squares dynamics."""
         return Separation(demixing, np.zeros((self.rank, len(self._columns))))
 
-    def sources(self, separation: Separation, rows: Indices, out: Array | Singles) -> None:
-        """Write the sources at these times into `out` (d, len(rows))."""
-        demixing = separation.demixing @ self.whitener
-        weights = np.hstack([-demixing @ self._coefficients.T - self._shift(separation), demixing])
-        for part in chunks(len(rows)):
-            out[:, part] = weights @ self.lags.table(rows[part]).T
+    def sources(self, separation: Separation, places: Indices, out: Array | Singles) -> None:
+        """Write the sources at the times `rows[places]` into `out` (d, len(places))."""
+        shift, corrected = self._shift(separation).astype(self._precision), separation.correction.any()
+        demixing = separation.demixing.astype(np.float32)
+        for part in chunks(len(places)):
+            y = demixing @ self.white.take(places[part], axis=1)
+            if corrected:
+                y -= shift @ self._regressors(places[part]).T
+            out[:, part] = y
 
-    def correlations(self, values: Array, rows: Indices) -> Array:
-        """The mean products (d, m) of values (d, len(rows)) with the regressors q. The constant, q_0, gets zero."""
+    def correlations(self, values: Array, places: Indices) -> Array:
+        """The mean products (d, m) of values (d, len(places)) with the regressors q. The constant, q_0, gets zero."""
         if len(self._columns) == 1:
             return np.zeros((len(values), 1))
-        total = sum(values[:, part] @ self.lags.table(rows[part]) for part in chunks(len(rows)))
-        products = solve_triangular(self._regressor_root, np.take(total, self._columns, axis=1).T, trans="T").T
+        total = np.zeros((len(values), self.lags.width))
+        for part in chunks(len(places)):
+            total += values[:, part].astype(self._precision) @ self._regressors(places[part])
+        products = solve_triangular(self._regressor_root, total[:, self._columns].T, trans="T").T
         products[:, 0] = 0
-        return products / len(rows)
+        return products / len(places)
 
     def model(self, separation: Separation) -> Arx:
         """The dynamics of the observed channels."""
         shift = self.colourer @ np.linalg.solve(separation.demixing, self._shift(separation))
         return self.lags.model(self._coefficients + shift.T)
+
+    def _regressors(self, places: Indices) -> Array:
+        return self.lags.table(self.rows[places], self._precision)[:, : self.lags.width]
 
     def _shift(self, separation: Separation) -> Array:
         """The correction, as coefficients (d, width) of the table's regressors."""

@@ -41,8 +41,8 @@ def refine(
     progress: Callable[[float], None],
 ) -> Refinement:
     """Alternate between estimating each group's score and a Newton step, until steps are lost in their own noise."""
-    rows = innovations.rows[shuffled_runs(len(innovations.rows), rng)]
-    size, samples = innovations.rank, len(rows)
+    places = shuffled_runs(len(innovations.rows), rng)
+    size, samples = innovations.rank, len(places)
     scores = [None if gaussian[group].all() else BlockScore(len(group), samples) for group in groups]
     permutation = np.eye(size)[np.concatenate(groups)]
     separation, groups = start.whitened(groups).transformed(permutation), consecutive(groups)
@@ -51,14 +51,14 @@ def refine(
     damping, last = np.ones((size, 1)), np.zeros((size, size + start.correction.shape[1]))
     noise, error = rng.standard_normal((size, min(samples // 2, 4200))), np.full((size, 1), np.sqrt(size / samples) / 2)
     for iteration in range(_MAX_ITERATIONS):
-        innovations.sources(separation, rows, y)
+        innovations.sources(separation, places, y)
         information = [
             score.estimate(y[block], psi[block], error[block] * noise[block])
             if score
             else _gaussian_score(y[block], psi[block])
             for block, score in zip(blocks, scores, strict=True)
         ]
-        newton, variance = newton_step(psi @ y.T / samples, innovations.correlations(psi, rows), information, samples)
+        newton, variance = newton_step(psi @ y.T / samples, innovations.correlations(psi, places), information, samples)
         for block in blocks:
             if np.vdot(newton[block], last[block]) < -0.5 * np.vdot(last[block], last[block]):
                 damping[block] /= 2  # the last step overshot

@@ -11,7 +11,7 @@ from infoloop.batch.isa.grouping import Groups, find_groups, fit_groups
 from infoloop.batch.isa.marginals import Singles, non_gaussianity, shuffled_runs, spiky
 
 _HALVES = 8
-_SAMPLES = 24_000  # these show any dependence above 0.0015, and more would cost time
+_SAMPLES = 16_000  # these show any dependence above 0.002, and more would cost time
 
 
 class Structure:
