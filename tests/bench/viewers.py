@@ -1,7 +1,8 @@
 """What watching costs a loop, and how soon a long session's page opens.
 
-A plant steps every 2 ms over a WebSocket. Spells with no viewer and with five alternate, and a step's time is its round
-trip in the client. Viewers "elsewhere" are sockets in another process, which take and parse every frame as a page does.
+A plant with no output limits, whose steps are the cheapest, steps every 2 ms over a WebSocket. Spells with no viewer
+and with five alternate, and a step's time is its round trip in the client.
+Viewers "elsewhere" are sockets in another process, which take and parse every frame as a page does.
 Viewers "in Chromium" are real pages, which here share the processors with the server and the plant.
 The long session is opened in Chromium, with an empty cache, on a server that has just started.
 """
@@ -25,9 +26,9 @@ from infoloop_client import Client
 from infoloop_sim.arx_ipa import arx_ipa
 from infoloop_sim.loop import open_session
 from infoloop_sim.rigs import dc_motor
-from tests.bench.harness import duration, timed
+from tests.bench.harness import duration, server, timed
 from tests.browsers import chromium
-from tests.servers import Server
+from tests.loops import SPEC
 
 VIEWERS = 5
 PERIOD = 0.002
@@ -37,19 +38,22 @@ def rows(quick):
     cases = [(dc_motor(0), sockets, "elsewhere")]
     if not quick:
         cases += [(arx_ipa(0), sockets, "elsewhere"), (dc_motor(0), tabs, "in Chromium")]
-    with Server() as server, Client(server.url) as client:
+    with server() as started, Client(started.url) as client:
         for plant, viewers, place in cases:
-            alone, watched = step_times(server, open_session(client, plant), plant, viewers, 2 if quick else 6)
+            session = open_session(client, plant, limits=False)
+            alone, watched = step_times(started.url, session, plant, viewers, 2 if quick else 6)
             row = {"plant": plant.name, "five viewers": place}
             for name, quantile in (("median", 0.5), ("99th percentile", 0.99)):
                 before, after = np.quantile(alone, quantile), np.quantile(watched, quantile)
                 row |= {f"{name}, alone": duration(before), f"{name}, watched": duration(after)}
                 row[f"{name}, ratio"] = after / before
             yield row
-    yield opening(10_000 if quick else 1_000_000)
+    with tempfile.TemporaryDirectory() as folder:
+        path, steps = str(Path(folder, "loop.db")), 10_000 if quick else 1_000_000
+        yield {"steps": steps} | opening(path, asyncio.run(record(path, steps)))
 
 
-def step_times(server, session, plant, viewers, rounds):
+def step_times(url, session, plant, viewers, rounds):
     def spell(seconds):
         times, end = [], time.perf_counter() + seconds
         while (start := time.perf_counter()) < end:
@@ -64,17 +68,17 @@ def step_times(server, session, plant, viewers, rounds):
     spell(3)
     for _ in range(rounds):
         alone += spell(2.5)
-        with viewers(server, session.id):
+        with viewers(url, session.id):
             watched += spell(2.5)
     return alone, watched
 
 
 @contextmanager
-def sockets(server, id):
+def sockets(url, id):
     context = multiprocessing.get_context("spawn")
     watching, done = context.Event(), context.Event()
-    url = f"ws://127.0.0.1:{server.port}/v1/sessions/{id}/watch"
-    process = context.Process(target=watch, args=(url, watching, done), daemon=True)
+    feed = f"{url.replace('http', 'ws')}/v1/sessions/{id}/watch"
+    process = context.Process(target=watch, args=(feed, watching, done), daemon=True)
     process.start()
     assert watching.wait(120)
     yield
@@ -96,34 +100,32 @@ def watch(url, watching, done):
 
 
 @contextmanager
-def tabs(server, id):
+def tabs(url, id):
     with chromium() as browser:
         for _ in range(VIEWERS):
             page = browser.new_page(locale="en-GB")
-            page.goto(f"{server.url}/sessions/{id}")
+            page.goto(f"{url}/sessions/{id}")
             page.get_by_role("heading", name="Poles").wait_for()
         yield
 
 
-def opening(steps):
-    with tempfile.TemporaryDirectory() as folder:
-        id = asyncio.run(record(Path(folder, "loop.db"), steps))
-        with Server(db=Path(folder, "loop.db")) as server, chromium() as browser:
-            page = browser.new_page(locale="en-GB")
-            start, row = time.perf_counter(), {"steps": steps}
-            page.goto(f"{server.url}/sessions/{id}", wait_until="commit")
-            for name, selector in (("signals drawn", ".readout:not(:empty)"), ("model drawn", ".beside td")):
-                page.wait_for_function("selector => document.querySelector(selector)", arg=selector, timeout=0)
-                row[name] = duration(time.perf_counter() - start)
-            return row
+def opening(path, id):
+    with server("--db", path) as started, chromium() as browser:
+        page = browser.new_page(locale="en-GB")
+        start, row = time.perf_counter(), {}
+        page.goto(f"{started.url}/sessions/{id}", wait_until="commit")
+        for name, selector in (("signals drawn", ".readout:not(:empty)"), ("model drawn", ".beside td")):
+            page.wait_for_function("selector => document.querySelector(selector)", arg=selector, timeout=0)
+            row[name] = duration(time.perf_counter() - start)
+        return row
 
 
 async def record(path, steps):
     """A real session, stepped with no network between the plant and the service."""
     plant = dc_motor(0)
-    with open_migrated(str(path)) as database:
+    with open_migrated(path) as database:
         async with Sessions(database, SessionLimits(1, 1 << 30, 600)).running() as sessions:
-            id = (await sessions.create(SessionSpec(**plant.spec(limits=False, design={"objective": "prbs"})))).id
+            id = (await sessions.create(SessionSpec(**SPEC, design={"objective": "prbs"}))).id
             for t in range(steps):
                 plant.apply((await sessions.step(id, Step(t=t, x=plant.read())))["u"])
                 if t % 100 == 0:

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Hashable
-from functools import partial
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
 
@@ -24,6 +23,8 @@ from infoloop.web import session_view
 _T = TypeVar("_T")
 
 FRAME_SECONDS = 0.25
+# Just under a frame, so that a lone viewer always gets news.
+_SHARED_SECONDS = 0.8 * FRAME_SECONDS
 # After each refresh a part rests for this many times the processor time that it took.
 _THREAD_REST, _WORKER_REST = 50, 5
 # A model with no more pairs of channels than this takes only milliseconds.
@@ -66,30 +67,36 @@ class Feed:
     def __init__(self, database: Database, sessions: Sessions, workers: Pool, id: str) -> None:
         self._database, self._sessions, self._workers, self._id = database, sessions, workers, id
         self._model: ArxModel | None = None
+        self._latest: tuple[Record, Summary] | None = None
+        self._latest_until = 0.0
         self._parts = {
-            "recent": _Part(self._recent, 0.8 * FRAME_SECONDS),
-            "history": _Part(self._history, 1.0),
+            "recent": _Part(self._recent, _SHARED_SECONDS),
+            "history": _Part(self._history, 2.0),
             "model": _Part(self._knowledge, 1.0),
         }
 
     async def frame(self, seen: dict[str, Fragment]) -> bytes:
         """The status, and the parts that are not in `seen`, to which they are added. Slow parts come in a later one."""
-        record, status = await self._status()
+        if self._latest is None or time.monotonic() > self._latest_until:
+            self._latest, self._latest_until = await self._status(), time.monotonic() + _SHARED_SECONDS
+        record, status = self._latest
         # The recent rows carry the model's band, so a new model is news to them too.
         states = {"recent": (status.t, self._model and self._model.samples)}
         pending = [part.refresh(record, states.get(name, status.t)) for name, part in self._parts.items()]
         await asyncio.wait(pending, timeout=FRAME_SECONDS / 5)
         news = {name: part.json for name, part in self._parts.items() if part.json and part.json is not seen.get(name)}
         seen |= news
-        return encode({"status": status, "now": time.time(), **news})
+        return _frame(status, news)
 
     async def whole(self) -> bytes:
         """The status and every part, as they are now."""
         record, status = await self._status()
-        history = partial(self._history, rows=session_view.REPORT_ROWS)
-        parts = {"model": self._knowledge, "recent": self._recent, "history": history}
-        fresh = {name: Fragment((await compute(record))[0]) for name, compute in parts.items()}
-        return encode({"status": status, "now": time.time(), **fresh})
+        parts = {
+            "model": await self._knowledge(record),
+            "recent": await self._recent(record),
+            "history": await self._history(record, session_view.REPORT_ROWS),
+        }
+        return _frame(status, {name: Fragment(json) for name, (json, _) in parts.items()})
 
     async def _status(self) -> tuple[Record, Summary]:
         """From the journal alone, so that it never waits for the session, nor the session for it."""
@@ -124,6 +131,10 @@ class Feeds:
 
     def __getitem__(self, id: str) -> Feed:
         return self._feeds.setdefault(id, Feed(*self._shared, id))
+
+
+def _frame(status: Summary, parts: dict[str, Fragment]) -> bytes:
+    return encode({"status": status, "now": time.time(), **parts})
 
 
 async def _in_thread(compute: Callable[[], bytes]) -> tuple[bytes, float]:

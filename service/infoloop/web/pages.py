@@ -1,4 +1,4 @@
-"""The two HTML documents: the dashboard's shell, and a report that carries its own data, code and style."""
+"""The HTML documents: the dashboard's shell, the login form, and a report that carries its own data, code and style."""
 
 import base64
 import hashlib
@@ -25,9 +25,18 @@ _IMPORT = re.compile(r'(?<= from ")\.[^"]+\.js(?=";$)', re.MULTILINE)
 _templates = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
 
 
-def dashboard(role: str, login: bool) -> str:
+def dashboard(role: str, guarded: bool) -> str:
     """The shell of every page, for a caller with this role, on a server that does or does not ask for a token."""
-    return _templates.get_template("dashboard.html").render(role=role, login=login, styles=(*_STYLES, "controls.css"))
+    return _templates.get_template("dashboard.html").render(
+        role=role, guarded=guarded, styles=(*_STYLES, "controls.css")
+    )
+
+
+def login(refused: bool = False) -> str:
+    """The form that asks for a token. It carries its style, since nothing else is served before a login."""
+    style = "\n".join(map(_read, ("style.css", "controls.css")))
+    policy = f"{_STRICT}; form-action 'self'; style-src {_hash(style)}"
+    return _templates.get_template("login.html").render(refused=refused, style=style, policy=policy)
 
 
 def report(subject: Literal["session", "job"], view: bytes) -> bytes:

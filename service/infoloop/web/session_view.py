@@ -42,7 +42,7 @@ def history(reader: LogReader, most: int) -> bytes:
     return encode({name: column.T for name, column in columns.items()} | {"stride": rows.step})
 
 
-def knowledge(spec: SessionSpec, estimate: Estimate, facts: dict[str, object]) -> tuple[ArxModel | None, bytes]:
+def knowledge(spec: SessionSpec, estimate: Estimate, facts: dict[str, int]) -> tuple[ArxModel | None, bytes]:
     """The model, and the JSON of `facts` with its outline, its responses, and its forecast with the inputs at rest."""
     try:
         model, responses = estimate.model(), estimate.responses()
@@ -56,7 +56,7 @@ def knowledge(spec: SessionSpec, estimate: Estimate, facts: dict[str, object]) -
     return model, encode(facts | outline | {"responses": _shortened(responses), "forecast": forecast})
 
 
-def without_model(facts: dict[str, object], error: DataError) -> bytes:
+def without_model(facts: dict[str, int], error: DataError) -> bytes:
     """Every session starts with too few samples, so only another cause is worth a warning."""
     return encode(facts | {"warnings": [] if error.code == "too_few_samples" else [Notice(error.code, error.message)]})
 

@@ -19,7 +19,7 @@ const PATHS = {
  *
  * - `lines`: `{colour, label, width, shape}`; the shape is "held", "bars", "none" for a band alone, or left out for a line.
  * - `rules`: `{y or x, colour, label}`, drawn dashed.
- * - `x`, `y`: the options of `axis`; `y.least` is the smallest range to show.
+ * - `x`, `y`: the options of `axis`; `y.least` is the smallest range to show, and `y.most` the top of a log scale.
  * - `group`: plots of one group share their cursor and their zoom.
  * - `latest`: whether the caption shows the last value while no other is pointed at.
  */
@@ -51,7 +51,7 @@ export function plot({ title, detail, lines, rules = [], x = {}, y = {}, height 
   function show(next) {
     waiting = reset.hidden ? null : next;
     if (waiting) return;
-    range = y.log ? logRange(next.curves, rules) : linearRange(next.curves, rules, y.least);
+    range = y.log ? logRange(next.curves, rules, y.most) : linearRange(next.curves, rules, y.least);
     const columns = next.curves.flatMap((curve) => [curve.value, curve.lower, curve.upper]);
     data = [next.x, ...columns.map((column) => (column ? near(column, range, y.log) : next.x.map(() => null)))];
     chart.setData(data);
@@ -109,9 +109,9 @@ function typicalWidth({ lower, upper }) {
   return widths?.sort((a, b) => a - b)[widths.length >> 2] ?? 0;
 }
 
-function logRange(curves, rules) {
+function logRange(curves, rules, most) {
   const positive = [...curves.flatMap((curve) => curve.value), ...rules.map((rule) => rule.y)].filter((v) => v > 0);
-  const [low, high] = extent(positive.map((value) => Math.min(Math.max(Math.log10(value), -15), 15)));
+  const [low, high] = extent(positive.map((value) => Math.max(Math.log10(Math.min(value, most)), -15)));
   return padded(low > high ? [-2, 0] : [low - 0.15, high + 0.15], 0.02).map((power) => 10 ** power);
 }
 

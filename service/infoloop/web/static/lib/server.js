@@ -8,7 +8,7 @@ const SILENCE_SECONDS = 5;
 const ANSWER_SECONDS = 10;
 
 export const mayControl = document.body.dataset.role === "control";
-export const needsToken = "login" in document.body.dataset;
+export const needsToken = "guarded" in document.body.dataset;
 
 /** The server's refusal, or the lack of any answer. It is `passing` if asking again may help. */
 export class Refusal extends Error {

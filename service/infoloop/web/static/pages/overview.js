@@ -2,11 +2,11 @@
 
 import { simulatorCommand } from "../lib/controls.js";
 import { fill, h } from "../lib/dom.js";
-import { count, moment, names, percent } from "../lib/format.js";
+import { count, moment, names } from "../lib/format.js";
 import { mayControl, read, serverTime, sleep } from "../lib/server.js";
 import { card, heading, table } from "../lib/widgets.js";
 import { KINDS } from "../views/job.js";
-import { sessionName, statusBadge } from "../views/session.js";
+import { modelError, sessionName, statusBadge } from "../views/session.js";
 import { jobBadge } from "./job.js";
 
 const PAGE = 15;
@@ -61,7 +61,7 @@ function sessionTable({ sessions }) {
     h("span.wraps", `${channels(session.spec.inputs)} → ${channels(session.spec.outputs)}`),
     statusBadge(session, serverTime),
     count(session.t),
-    percent(session.relative_error),
+    modelError(session),
     moment(session.updated),
   ]);
   return table(["Name", "Inputs → outputs", "Status", "Steps", "Model error", "Last active"], rows);

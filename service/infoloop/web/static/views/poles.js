@@ -42,10 +42,11 @@ function modes(poles, clock) {
     const [decay, turn] = [-Math.log(Math.hypot(real, imaginary)), Math.atan2(imaginary, real)];
     const natural = Math.hypot(decay, turn);
     const rings = `${number(natural / (2 * Math.PI * clock.period), 3)} ${clock.frequencyUnit}`;
+    // A pair that turns more slowly than it decays has no peak of gain.
     return [
       number(real) + (imaginary ? ` ± ${number(imaginary, 3)}i` : ""),
       decay > 0 ? clock.span(1 / decay) : decay < 0 ? "grows" : "never decays",
-      imaginary ? `${rings}, ζ\u00a0${number(decay / natural, 2)}` : "–",
+      turn > Math.abs(decay) && imaginary ? `${rings}, ζ\u00a0${number(decay / natural, 2)}` : "–",
     ];
   });
   const rest = slowest.length - LISTED;

@@ -19,6 +19,8 @@ const ENDINGS = {
 
 export const sessionName = ({ name, id }) => name ?? `Session ${id.slice(0, 8)}`;
 
+export const modelError = ({ relative_error: error }) => (error > 1 ? "over 100%" : percent(error));
+
 /** Whether the plant has missed enough steps that it cannot be called connected. */
 export const isSilent = ({ t, updated, spec }, now) => t === 0 || now - updated > 3 + 3 * (spec.sample_time ?? 2);
 
@@ -75,7 +77,7 @@ function figures({ status, model, now }, time) {
   return [
     ["Status", statusBadge(status, now), silent ? silence : ENDINGS[status.notice?.code]],
     ["Steps", count(status.t), [most && `of ${count(most)}`, ran].filter(Boolean).join(" · ")],
-    ["Model error", percent(status.relative_error), target ? `stops at ${percent(target)}` : "no target set"],
+    ["Model error", modelError(status), target ? `stops at ${percent(target)}` : "no target set"],
     ["Outside a limit", limited && model ? counted(model.crossings, "step") : "–", !limited && "no output has limits"],
     model?.responses
       ? ["Model orders", `${model.ar_order} out, ${model.input_order} in`, `as of step ${count(model.t)}`]
@@ -97,7 +99,7 @@ function errorCard({ stop }) {
     lines: [{ colour: "model" }],
     rules: target ? [{ y: target, colour: "good", label: `target ${percent(target)}` }] : [],
     x: { label: "step" },
-    y: { log: true, format: percent },
+    y: { log: true, most: 1, format: percent },
     height: 210,
   });
   const note = "A bound on the error of the impulse response that holds nine times in ten.";
