@@ -63,7 +63,7 @@ class BlockScore:
         """
         halves = np.array_split(y, 2, axis=1)
         if not self._settled:
-            self._choose(*halves, jitter)
+            self._choose(halves[0], halves[1], jitter)
         size, best = len(y), self._best
         for model, half, scores in zip(self._models, halves, np.array_split(out, 2, axis=1), strict=True):
             scores[:] = best.weights[:, :size] @ half + best.weights[:, size:] @ _limited(model, best.axes, half)
