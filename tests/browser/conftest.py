@@ -9,7 +9,8 @@ from tests.browsers import PROGRAM, chromium
 expect.set_options(timeout=120_000)
 
 
-@pytest.fixture(scope="package")
+# Playwright keeps an event loop running, under which no other test could start one.
+@pytest.fixture(scope="module")
 def browser():
     if PROGRAM is None:
         pytest.skip("needs Chromium on the PATH")

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from infoloop_client import Input
+from infoloop_client import Input, Output
 from infoloop_sim.rigs import dc_motor
 from tests.browser.visits import MARKUP, TABLET, assert_drawn, assert_fits_the_window, button, card, export, fact
 from tests.loops import Loop
@@ -135,6 +135,16 @@ def test_warnings_and_a_stop_that_no_plant_has_heard_are_put_in_words(visit, ser
     expect(fact(page, "Status")).to_have_text("Waiting")
     button(page, "Stop").click()
     expect(page.get_by_role("status")).to_contain_text("The stop has not reached the plant")
+
+
+def test_a_crossed_limit_is_counted_and_explained(visit, server, client):
+    session = client.session([Input("power", 0, 1)], [Output("temperature", max=60)])
+    for x in (20, 20, 61, 62):
+        session.step([x])
+    page = visit(f"{server.url}/sessions/{session.id}")
+    expect(fact(page, "Outside a limit")).to_have_text("2 steps")
+    expect(page.get_by_role("status")).to_contain_text("temperature")
+    assert_drawn(card(page, "Signals"), "output", "limit")
 
 
 def test_many_channels_are_shown_a_few_at_a_time(visit, server, client):

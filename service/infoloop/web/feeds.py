@@ -27,7 +27,7 @@ FRAME_SECONDS = 0.25
 _SHARED_SECONDS = 0.8 * FRAME_SECONDS
 # After each refresh a part rests for this many times the processor time that it took.
 _THREAD_REST, _WORKER_REST = 50, 5
-# A model with no more pairs of channels than this takes only milliseconds.
+# A model with no more pairs of channels than this takes a small fraction of a second.
 _SMALL_PAIRS = 16
 
 
@@ -62,7 +62,7 @@ class _Part:
 
 
 class Feed:
-    """One session's view: its `status`, and the parts `recent`, `history` and `model`. It works only when asked."""
+    """One session's view: its `status`, and parts that are each refreshed at their own pace, only when asked."""
 
     def __init__(self, database: Database, sessions: Sessions, workers: Pool, id: str) -> None:
         self._database, self._sessions, self._workers, self._id = database, sessions, workers, id
@@ -72,6 +72,7 @@ class Feed:
         self._parts = {
             "recent": _Part(self._recent, _SHARED_SECONDS),
             "history": _Part(self._history, 2.0),
+            "crossings": _Part(self._crossings, 1.0),
             "model": _Part(self._knowledge, 1.0),
         }
 
@@ -92,6 +93,7 @@ class Feed:
         """The status and every part, as they are now."""
         record, status = await self._status()
         parts = {
+            "crossings": await self._crossings(record),
             "model": await self._knowledge(record),
             "recent": await self._recent(record),
             "history": await self._history(record, session_view.REPORT_ROWS),
@@ -109,16 +111,20 @@ class Feed:
     async def _history(self, record: Record, rows: int = session_view.HISTORY_ROWS) -> tuple[bytes, float]:
         return await _in_thread(lambda: session_view.history(LogReader(self._database, record), rows))
 
+    async def _crossings(self, record: Record) -> tuple[bytes, float]:
+        """A part of its own: it may need the session loaded, and must not wait for a model on a busy machine."""
+        return encode((await self._sessions.status(record.id)).crossings), 0.0
+
     async def _knowledge(self, record: Record) -> tuple[bytes, float]:
         """A worker shares no lock with the loops, but may have to start: so a small first model is made here."""
-        details, estimate = await self._sessions.status(record.id), await self._sessions.estimate(record.id)
-        spec, facts = details.spec, {"t": details.t, "crossings": details.crossings}
+        status, estimate = await self._sessions.status(record.id), await self._sessions.estimate(record.id)
+        spec = status.spec
         here = self._model is None and len(spec.inputs) * len(spec.outputs) <= _SMALL_PAIRS
         call: Callable[..., Awaitable[Any]] = asyncio.to_thread if here else self._workers.call
         try:
-            (self._model, json), seconds = await call(_timed, session_view.knowledge, spec, estimate, facts)
+            (self._model, json), seconds = await call(_timed, session_view.knowledge, spec, estimate, status.t)
         except DataError as error:  # A lost worker must not take the signals off the page.
-            return session_view.without_model(facts, error), 0.0
+            return session_view.without_model(error), 0.0
         return json, _WORKER_REST * seconds
 
 

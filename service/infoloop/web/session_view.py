@@ -42,23 +42,23 @@ def history(reader: LogReader, most: int) -> bytes:
     return encode({name: column.T for name, column in columns.items()} | {"stride": rows.step})
 
 
-def knowledge(spec: SessionSpec, estimate: Estimate, facts: dict[str, int]) -> tuple[ArxModel | None, bytes]:
-    """The model, and the JSON of `facts` with its outline, its responses, and its forecast with the inputs at rest."""
+def knowledge(spec: SessionSpec, estimate: Estimate, t: int) -> tuple[ArxModel | None, bytes]:
+    """The model at step `t`, and the JSON of its outline, its responses, and its forecast with the inputs at rest."""
     try:
         model, responses = estimate.model(), estimate.responses()
     except DataError as error:
-        return None, without_model(facts, error)
+        return None, without_model(error)
     outline = {name: getattr(model, name) for name in ("ar_order", "input_order", "samples", "warnings")}
     steps = min(round(responses.time[-1] / (spec.sample_time or 1)), _FORECAST_STEPS)
     forecast = None
     with suppress(DataError):  # Just after a gap, the present state is not known.
         forecast = estimate.predict([[channel.rest for channel in spec.inputs]] * steps)
-    return model, encode(facts | outline | {"responses": _shortened(responses), "forecast": forecast})
+    return model, encode(outline | {"t": t, "responses": _shortened(responses), "forecast": forecast})
 
 
-def without_model(facts: dict[str, int], error: DataError) -> bytes:
+def without_model(error: DataError) -> bytes:
     """Every session starts with too few samples, so only another cause is worth a warning."""
-    return encode(facts | {"warnings": [] if error.code == "too_few_samples" else [Notice(error.code, error.message)]})
+    return encode({"warnings": [] if error.code == "too_few_samples" else [Notice(error.code, error.message)]})
 
 
 def one_step(model: ArxModel, x: Array, u: Array) -> Array:

@@ -18,7 +18,7 @@ export function fitFacts({ result }, clock) {
   const fits = (simulation ?? ahead).filter((fit) => fit != null);
   const how = `${fits.length > 1 ? "worst output, " : ""}${simulation ? "simulated" : `${horizon} steps ahead`}`;
   return [
-    [heldOut ? "Fit to held-out data" : "Fit to the data", score(fits.length ? Math.min(...fits) : null), how],
+    [heldOut ? "Held-out fit" : "Training fit", score(fits.length ? Math.min(...fits) : null), how],
     ["Order", result.order, result.feedthrough ? "with feedthrough" : "no feedthrough"],
     ["Dead time", result.delay.some(Boolean) ? names(result.delay.map(clock.span), 3) : "None"],
     ["Stability", capital(result.stability)],

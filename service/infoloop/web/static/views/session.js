@@ -68,7 +68,7 @@ export function sessionView(session, { actions, lead, span = "recent" } = {}) {
   return { element: h("div.stack", top, parts), show };
 }
 
-function figures({ status, model, now }, time) {
+function figures({ status, model, crossings, now }, time) {
   const { max_steps: most, relative_error: target } = status.spec.stop;
   const limited = status.spec.outputs.some(({ min, max }) => min != null || max != null);
   const silent = status.status !== "finished" && isSilent(status, now);
@@ -78,7 +78,11 @@ function figures({ status, model, now }, time) {
     ["Status", statusBadge(status, now), silent ? silence : ENDINGS[status.notice?.code]],
     ["Steps", count(status.t), [most && `of ${count(most)}`, ran].filter(Boolean).join(" · ")],
     ["Model error", modelError(status), target ? `stops at ${percent(target)}` : "no target set"],
-    ["Outside a limit", limited && model ? counted(model.crossings, "step") : "–", !limited && "no output has limits"],
+    [
+      "Outside a limit",
+      limited && crossings != null ? counted(crossings, "step") : "–",
+      !limited && "no output has limits",
+    ],
     model?.responses
       ? ["Model orders", `${model.ar_order} out, ${model.input_order} in`, `as of step ${count(model.t)}`]
       : ["Model orders", "–", model ? "no model yet" : "working out the model"],
