@@ -65,8 +65,8 @@ class Innovations:
         if not self.live.any():
             raise DataError(
                 "rank_deficient",
-                "the past predicts every output exactly, so there is no driving noise to separate: "
-                "for a mixture without dynamics give ar_order 0",
+                "the past predicts every output to ten digits, so the driving noise is lost in rounding: either the "
+                "plant amplifies it over 1e10 times, or these are pure waveforms, which need ar_order 0",
             )
         self.weights = np.divide(1, spread, out=np.zeros_like(spread), where=self.live)
         _, strengths, axes = np.linalg.svd(triangle[size:, size:] * self.weights)
