@@ -1,9 +1,9 @@
 """What watching costs a loop, and how soon a long session's page opens.
 
-A plant with no output limits, whose steps are the cheapest, steps every 2 ms over a WebSocket. Spells with no viewer
-and with five alternate, and a step's time is its round trip in the client.
-Viewers "elsewhere" are sockets in another process, which take and parse every frame as a page does.
-Viewers "in Chromium" are real pages, which here share the processors with the server and the plant.
+A plant with no output limits, whose steps are the cheapest, steps over a WebSocket. Spells with no viewer and with five
+alternate, and a step's time is its round trip in the client.
+Sockets stand for viewers on other machines: from another process, they take and parse every frame as a page does.
+Tabs are real pages in Chromium, which here share the processors with the server and the plant.
 The long session is opened in Chromium, with an empty cache, on a server that has just started.
 """
 
@@ -31,18 +31,17 @@ from tests.browsers import chromium
 from tests.loops import SPEC
 
 VIEWERS = 5
-PERIOD = 0.002
 
 
 def rows(quick):
-    cases = [(dc_motor(0), sockets, "elsewhere")]
+    cases = [(dc_motor(0), 0.002, sockets)]
     if not quick:
-        cases += [(arx_ipa(0), sockets, "elsewhere"), (dc_motor(0), tabs, "in Chromium")]
+        cases += [(dc_motor(0), 0, sockets), (arx_ipa(0), 0.002, sockets), (dc_motor(0), 0.002, tabs)]
     with server() as started, Client(started.url) as client:
-        for plant, viewers, place in cases:
+        for plant, period, viewers in cases:
             session = open_session(client, plant, limits=False)
-            alone, watched = step_times(started.url, session, plant, viewers, 2 if quick else 6)
-            row = {"plant": plant.name, "five viewers": place}
+            alone, watched = step_times(started.url, session, plant, period, viewers, 2 if quick else 6)
+            row = {"plant": plant.name, "pace": duration(period) if period else "flat out", "viewers": viewers.__name__}
             for name, quantile in (("median", 0.5), ("99th percentile", 0.99)):
                 before, after = np.quantile(alone, quantile), np.quantile(watched, quantile)
                 row |= {f"{name}, alone": duration(before), f"{name}, watched": duration(after)}
@@ -53,7 +52,7 @@ def rows(quick):
         yield {"steps": steps} | opening(path, asyncio.run(record(path, steps)))
 
 
-def step_times(url, session, plant, viewers, rounds):
+def step_times(url, session, plant, period, viewers, rounds):
     def spell(seconds):
         times, end = [], time.perf_counter() + seconds
         while (start := time.perf_counter()) < end:
@@ -61,7 +60,8 @@ def step_times(url, session, plant, viewers, rounds):
             took, reply = timed(lambda: session.step(x))  # noqa: B023
             plant.apply(reply.u)
             times.append(took)
-            time.sleep(max(0, start + PERIOD - time.perf_counter()))
+            if (spare := start + period - time.perf_counter()) > 0:
+                time.sleep(spare)
         return times
 
     alone, watched = [], []

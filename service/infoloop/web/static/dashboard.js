@@ -1,24 +1,17 @@
-// The dashboard draws the page that its path names.
+// The dashboard loads and draws the page that its path names.
 
 import { failure } from "./lib/controls.js";
-import { analysePage } from "./pages/analyse.js";
-import { createPage } from "./pages/create.js";
-import { jobPage } from "./pages/job.js";
-import { overviewPage } from "./pages/overview.js";
-import { sessionPage } from "./pages/session.js";
 
 const main = document.querySelector("main");
 const [, section, id] = location.pathname.split("/");
-const pages = {
-  "": overviewPage,
-  analyse: analysePage,
-  jobs: jobPage,
-  sessions: id === "new" ? createPage : sessionPage,
-};
+const name = { "": "overview", analyse: "analyse", jobs: "job", sessions: id === "new" ? "create" : "session" }[
+  section
+];
 
 document.querySelector(`nav a[href="${CSS.escape(location.pathname)}"]`)?.setAttribute("aria-current", "page");
 try {
-  await pages[section](main, id);
+  const { draw } = await import(`./pages/${name}.js`);
+  await draw(main, id);
 } catch (error) {
   main.replaceChildren(failure(error));
 }

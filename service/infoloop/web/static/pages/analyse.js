@@ -51,7 +51,7 @@ const METHODS = {
   },
 };
 
-export async function analysePage(main) {
+export async function draw(main) {
   const errors = errorPlace();
   const rest = h("div");
 

@@ -50,7 +50,7 @@ function channels(noun, fields) {
   return { elements: [rows, h("div", more)], values: () => [...rows.children].map(values) };
 }
 
-export function createPage(main) {
+export function draw(main) {
   const [inputs, outputs] = [channels("input", inputFields), channels("output", outputFields)];
   const automatic = (name) => countInput({ name, placeholder: "from the data" });
   const plant = h(

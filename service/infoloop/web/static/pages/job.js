@@ -24,7 +24,7 @@ export function jobBadge({ state, progress, error }) {
     : badge(state === "done" ? "Done" : "Queued");
 }
 
-export async function jobPage(main, id) {
+export async function draw(main, id) {
   const path = `/v1/jobs/${id}`;
   let job = await read(`${path}?result=false`);
   const source = await read(`${path}/source`);

@@ -14,7 +14,7 @@ const REFRESH_SECONDS = 2;
 const sources = {};
 const query = new URLSearchParams(location.search);
 
-export async function overviewPage(main) {
+export async function draw(main) {
   const [sessions, jobs] = [h("div"), h("div")];
   const button = (href, label) => mayControl && h("a.button", { href }, label);
   const trial = card(
@@ -36,7 +36,7 @@ export async function overviewPage(main) {
 }
 
 /** Draw one page of a listing, with links to those before and after it. */
-async function list(element, what, draw) {
+async function list(element, what, tabulate) {
   const offset = Math.max(0, Number.parseInt(query.get(what)) || 0);
   const page = await read(`/v1/${what}?limit=${PAGE}&offset=${offset}`);
   const turn = (label, to) =>
@@ -44,7 +44,7 @@ async function list(element, what, draw) {
   const end = offset + page[what].length;
   const place = h("span.note", `${count(Math.min(offset + 1, end))} to ${count(end)} of ${count(page.total)}`);
   const links = [offset > 0 && turn("Newer", Math.max(0, offset - PAGE)), end < page.total && turn("Older", end)];
-  const content = page[what].length ? await draw(page) : h("p.note", "None yet.");
+  const content = page[what].length ? await tabulate(page) : h("p.note", "None yet.");
   const focused = element.contains(document.activeElement) && document.activeElement.href;
   fill(element, content, links.some(Boolean) && h("p.actions", place, links));
   [...element.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });

@@ -9,7 +9,7 @@ import { isSilent, sessionView } from "../views/session.js";
 // Someone who presses Stop must hear soon if it did not arrive.
 const STOP_MILLISECONDS = 3000;
 
-export async function sessionPage(main, id) {
+export async function draw(main, id) {
   let page;
   await watch(id, (frame) => {
     if (!page) main.replaceChildren((page = livePage(frame.status)).element);
