@@ -86,7 +86,7 @@ def test_lost_rows_become_gaps_and_jitter_does_not(jitter, seed):
 def test_an_imperfect_clock_loses_no_row(times):
     record = timed(times)
     np.testing.assert_array_equal(record.x[:, 0], X)
-    assert record.sample_time == pytest.approx(times[-1] / (ROWS - 1), rel=0.01)
+    assert record.sample_time == pytest.approx(np.polyfit(*np.c_[np.arange(ROWS), times][times >= 0].T, 1)[0], rel=0.01)
 
 
 def test_newest_first_is_turned_round():

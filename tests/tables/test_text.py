@@ -69,6 +69,8 @@ SAME = {
     "commented header": "# " + lines(separator=" "),
     "group names": "When,Channels,\n" + CLEAN,
     "units row": lines([["time", "heater", "temp"], ["", "%", "°C"], *ROWS]),
+    "units and types": lines([["time", "heater", "temp"], ["", "%", "°C"], ["float"] * 3, *ROWS]),
+    "signs apart": CLEAN.replace("-", "- "),
     "units in cells": lines([["time", "heater", "temp"], *([t, f"{u}%", f"{x} °C"] for t, u, x in ROWS)]),
     "blank rows": CLEAN.replace("\n1.0", "\n\n  \n,,\n1.0") + "\n,,\n",
     "totals": CLEAN + "Total,12,13\n",
@@ -161,6 +163,8 @@ def test_switches_are_numbers():
         "%H:%M:%S",
         "%I:%M:%S %p",
         "%M:%S.%f",
+        "%M:%S",
+        "%m/%d/%Y %H:%M:%S:000",
         "%d.%m.%Y;%H:%M:%S",
     ],
 )
@@ -168,6 +172,59 @@ def test_timestamps_give_the_sample_time_across_midnight(form):
     times = [datetime(2024, 3, 1, 23, 59, 50) + timedelta(seconds=2 * k) for k in range(12)]
     record = select(read(lines([[f"{time:{form}}", *row[1:]] for time, row in zip(times, ROWS, strict=True)], ";")))
     assert (record.sample_time, record.warnings) == (2, ())
+    np.testing.assert_array_equal(record.x, VALUES[:, 1:])
+
+
+def clocked(name, times):
+    return lines([[name, "a", "b"], *([time, *row[1:]] for time, row in zip(times, ROWS, strict=True))])
+
+
+@pytest.mark.parametrize(
+    ("name", "first", "sample_time"),
+    [("Time", 9 * 60, 300), ("Time", 23 * 60 + 40, 300), ("Time (hh:mm)", 0, 300), ("Time [mm:ss]", 9 * 60, 5)],
+)
+def test_hours_and_minutes(name, first, sample_time):
+    times = ["{:02}:{:02}".format(*divmod((first + 5 * k) % 1440, 60)) for k in range(12)]
+    assert select(read(clocked(name, times))).sample_time == sample_time
+
+
+def test_a_clock_that_may_be_a_stopwatch_is_refused():
+    content = clocked("Time", [f"00:{5 * k:02}" for k in range(12)])
+    assert "hours or minutes" in refusal(content)
+    np.testing.assert_array_equal(select(read(content), time="none").x, VALUES[:, 1:])
+
+
+def test_durations_with_days():
+    times = [f"{(18 + k) // 24} days {(18 + k) % 24:02}:00:00" for k in range(12)]
+    assert select(read(clocked("", times))).sample_time == 3600
+
+
+@pytest.mark.parametrize(("days", "sample_time"), [("111112222222", None), ("122223333444", 21_600)])
+def test_dates_alone_time_only_whole_days(days, sample_time):
+    assert select(read(clocked("Date", [f"2024-03-0{day}" for day in days]))).sample_time == sample_time
+
+
+def test_a_clock_in_an_unknown_form_is_not_dropped_in_silence():
+    record = select(read("When,a\n" + "".join(f"day3at{k},{k % 7}.5\n" for k in range(30))))
+    assert [warning.code for warning in record.warnings] == ["skipped_column"]
+
+
+@pytest.mark.parametrize(("name", "sample_time"), [("Test Time (s)", 0.5), ("uptime_ms", 0.0005)])
+def test_a_clock_among_the_signals(name, sample_time):
+    record = select(read(lines([["a", "b", name], *([a, b, t] for t, a, b in ROWS)])))
+    assert (record.output_names, record.sample_time) == (("a", "b"), sample_time)
+
+
+@pytest.mark.parametrize(
+    ("units", "names"), [('"V","Deg C"', ("a (V)", "b (Deg C)")), ('"",""', ("a", "b")), ("x,y", ("a (x)", "b (y)"))]
+)
+def test_toa5(units, names):
+    top = (
+        f'"TOA5","Rig","CR1000","7","Std.32","rig.CR1","5","Table1"\n"TIMESTAMP","RECORD","a","b"\n"TS","RN",{units}\n'
+    )
+    body = [[f'"2024-03-05 10:{k:02}:00"', str(k + 70), a, b] for k, (_, a, b) in enumerate(ROWS)]
+    record = select(read(top + '"","","Smp","Avg"\n' + lines(body)))
+    assert (record.output_names, record.sample_time, record.warnings) == (names, 60, ())
     np.testing.assert_array_equal(record.x, VALUES[:, 1:])
 
 

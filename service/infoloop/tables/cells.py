@@ -16,7 +16,8 @@ MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "-
 _SWITCHES = {"true": "1", "false": "0", "on": "1", "off": "0"}
 _GROUPING = {".": "[,' ]", ",": "[.' ]"}
 _UNIT = r" ?([%°]|°?[A-Za-zμΩ]{1,5}(?:/[A-Za-z]{1,3}\d?)?)"
-_CLOCK = r"\d{1,5}:\d\d(?::\d\d)?(?:[.,]\d+)?"
+_LOOSE_SIGN = r"^([+-]) +"
+_CLOCK = r"(?:\d+ days?,? )?\d{1,5}:\d\d(?::\d\d(?::\d{3})?)?(?:[.,]\d+)?"
 _DATE = r"(?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4})"
 _TIMESTAMP = re.compile(rf"{_DATE}|(?:{_DATE},?[T ]+)?{_CLOCK}(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|[+-]\d\d:?\d\d))?")
 _DATE_FORMATS = (
@@ -76,21 +77,24 @@ def numbers(cells: pl.Series, mark: DecimalMark, unit: str) -> pl.Series:
     return digits.cast(pl.Float64, strict=False).set(~cells.str.contains(f"^{_grammar(mark)}$").fill_null(False), None)
 
 
-def seconds(cells: pl.Series) -> Array:
+def seconds(cells: pl.Series, name: str) -> Array | None:
     """Timestamps or times of day as seconds from the first; NaN where a cell is not in the column's format.
 
     Of the formats that fit, such as day first and month first, the one that spans the least time is right: read the
-    other way, each midnight would last a month.
+    other way, each midnight would last a month. None if neither the cells nor the column's `name` tell `hh:mm` from
+    `mm:ss`.
     """
     cells = cells.str.replace(r"(\d),?[T ]+(\d+:)", "$1 $2").str.replace(",", ".").str.replace(r" ?(Z|UTC)$", "")
+    cells = cells.str.replace(r"(\d:\d\d:\d\d):(\d{3})$", "$1.$2")
+    times: Array | None
     first = next(iter(cells.drop_nulls().head(1)), "")
     if re.match(_DATE, first):
         times = _dated(cells.str.replace(f"^({_DATE})$", "$1 00:00:00"))  # Spreadsheets leave out midnight.
     elif re.fullmatch(_CLOCK, first):
-        times = _elapsed(cells)
+        times = _elapsed(cells, name.lower())
     else:
         times = _carried(_dated("2000-01-01 " + cells), _DAY)
-    return times - times[np.isnan(times).argmin()]
+    return None if times is None else times - times[np.isnan(times).argmin()]
 
 
 def _dated(cells: pl.Series) -> Array:
@@ -105,13 +109,20 @@ def _dated(cells: pl.Series) -> Array:
     return (best - best.drop_nulls()[0]).to_numpy() / 1e6
 
 
-def _elapsed(cells: pl.Series) -> Array:
-    """`hh:mm:ss` or `mm:ss.f`. `12:30` could be either, and so is neither."""
-    parts = cells.str.extract_groups(r"^(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)$").struct.unnest().cast(pl.Float64)
-    hours, minutes, rest = parts.to_numpy().T
-    if np.isnan(hours).all() and cells.str.contains(".", literal=True).any():
-        return _carried(minutes * 60 + rest, 3600)
-    return _carried(hours * 3600 + minutes * 60 + rest, _DAY)
+def _elapsed(cells: pl.Series, name: str) -> Array | None:
+    """`hh:mm:ss`, `hh:mm` or `mm:ss`. A stopwatch and a day both start at `00:00`, but they end differently."""
+    parts = cells.str.extract_groups(r"^(?:(\d+) days?\.? )?(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)$").struct.unnest()
+    days, hours, major, minor = parts.cast(pl.Float64).to_numpy().T
+    count = major * 60 + minor
+    if not np.isnan(hours).all() or np.isnan(count).all():
+        return _carried(np.nan_to_num(days) * _DAY + hours * 3600 + count, _DAY)
+    if "h:m" in name:
+        return _carried(count * 60, _DAY)
+    shown = major[~np.isnan(major)]
+    if "m:s" in name or cells.str.contains(".", literal=True).any() or (np.diff(shown) == -59).any():
+        return _carried(count, 3600)
+    is_time_of_day = shown.max() == 23 or (shown.max() < 23 and shown[0] > 0 and shown[-1] > 0)
+    return _carried(count * 60, _DAY) if is_time_of_day else None
 
 
 def _carried(times: Array, cycle: float) -> Array:
@@ -122,8 +133,10 @@ def _carried(times: Array, cycle: float) -> Array:
 
 
 def _plain(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
+    cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
+    return re.sub(_LOOSE_SIGN, r"\1", cell)
 
 
 def _normalised(cells: pl.Series) -> pl.Series:
-    return cells.str.normalize("NFKC").str.replace_all("\N{MINUS SIGN}", "-", literal=True)
+    cells = cells.str.normalize("NFKC").str.replace_all("\N{MINUS SIGN}", "-", literal=True)
+    return cells.str.replace(_LOOSE_SIGN, "$1")

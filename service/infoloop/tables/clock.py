@@ -40,6 +40,16 @@ class Clock:
     """Whether the newest row comes first."""
 
 
+def is_time_name(name: str) -> bool:
+    """Whether a header's cell is one of the usual words for time."""
+    return bool(_TIME_NAME.fullmatch(name.lower().replace("&", "")))
+
+
+def is_time_unit(unit: str) -> bool:
+    """Whether a header's cell is a unit or a format of time. TOA5 files say `TS`."""
+    return unit.lower() in _SECONDS or bool(re.fullmatch(r"(?i)ts|time|utc|[ymdhs]+(?:[-/.: ][ymdhsf]+)+", unit))
+
+
 def is_named_time(column: Column) -> bool:
     """Whether the column says that it is time. `T` may as well be a temperature."""
     stem, unit = split_unit(column.name)
@@ -47,7 +57,9 @@ def is_named_time(column: Column) -> bool:
         return column.kind == "timestamp"
     if stem.lower() in ("t", "ts", "th", "td", "temps") and not unit:
         return is_ramp(column.values, tolerance=0.5) or (stem == "t" and bool((np.diff(column.values) > 0).all()))
-    return bool(_TIME_NAME.fullmatch(stem.lower())) and (stem.lower() != "t" or unit.lower() in _SECONDS)
+    if is_time_name(stem):
+        return stem.lower() != "t" or unit.lower() in _SECONDS
+    return (unit.lower() in _SECONDS or "time" in stem.lower()) and is_ramp(column.values, tolerance=0.5)
 
 
 def is_ramp(values: Array, tolerance: float = 0.1) -> bool:
@@ -68,7 +80,8 @@ def read_clock(column: Column, times: Array, lines: Indices) -> Clock:
     backwards = bool(np.mean(np.sign(np.diff(times[known]))) < 0 and times[known[0]] > times[known[-1]])
     span = slice(known[0], known[-1] + 1)
     steps = np.diff(np.interp(np.arange(len(times))[span], known, times[known])) * (-1 if backwards else 1)
-    broken = np.zeros(len(steps), bool) if _is_rounded(steps) else _breaks(steps)
+    rounded = _is_rounded(steps)
+    broken = np.zeros(len(steps), bool) if rounded else _breaks(steps)
     if broken.mean() > 1 / 3 or not steps[~broken].sum() > 0:
         row = known[0] + 1 + broken.argmax()
         raise DataError(
@@ -77,6 +90,11 @@ def read_clock(column: Column, times: Array, lines: Indices) -> Clock:
             "log, or, if only its clock is at fault, set time to 'none' and give the sample time",
         )
     gaps[span][1:] = broken
+    if rounded and (ticks := np.flatnonzero(steps)).size < len(steps):
+        # Only the rows between two ticks of a coarse clock last a known time.
+        if len(ticks) < 2:
+            return Clock(None, gaps, backwards)
+        steps, broken = steps[ticks[0] : ticks[-1]], broken[ticks[0] : ticks[-1]]
     period = float(steps[~broken].mean())
     unit = _unit(column, float(times[known[0]]), period)
     sample_time = None if unit is None else float(f"{period * unit:.6g}")
@@ -113,7 +131,8 @@ def _unit(column: Column, first: float, period: float) -> float | None:
         return 1.0
     stem, unit = split_unit(column.name.lower())
     name = _TIME_NAME.fullmatch(stem)
-    if unit := unit or (name and name[1]) or "":
+    suffix = stem.rpartition("_")[2]
+    if unit := unit or (name and name[1]) or (suffix if "time" in stem and suffix in _SECONDS else ""):
         return _SECONDS.get(unit)
     for scale in (1e-3, 1e-6, 1e-9):
         if 1e9 < first * scale < 4e9:  # Unix time

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from infoloop.notices import DataError
 from infoloop.tables.cells import classify, unit_of
+from infoloop.tables.clock import is_time_name, is_time_unit
 from infoloop.tables.names import split_unit, unescape
 from infoloop.tables.table import Kind, check_size
 
@@ -22,8 +23,10 @@ DATE_THEN_TIME = r"(\d[-/.]\d+[-/.]\d+) (\d+:\d)"
 _SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)
 _KNOWN_UNIT = re.compile(
     r"[(\[].*[)\]]|[-%1]|(?:°|deg ?)[CF]?|[kmuµμn]?(?:s|V|A|W|N|Nm|m|g|Pa|Hz|bar|K|l|L|rad)(?:/\w+.*)?"
-    r"|(?i:sec|seconds?|min|h|rpm|volts?|amps?|psi)"
+    r"|(?i:sec|seconds?|min|h|rpm|volts?|amps?|psi|ppm|percent|deg ?[cf]|degrees|celsius|kelvin|watts?|ohms?)"
 )
+# How a logger made or stored each column, as in the last header line of a TOA5 file.
+_TREATMENT = re.compile(r"(?i)smp|avg|tot|min|max|std|wvc|tm[nx]|sm[mn]|(?:u?int|float)\d*|double|real|string|datetime")
 _VALUES = ("number", "timestamp")
 _Item = TypeVar("_Item")
 
@@ -120,12 +123,27 @@ def _header(lines: Sequence[str], start: int, separator: str, kinds: Sequence[Ki
     if not all(any(map(_is_number, names)) for _, names in above):
         while above[-1][0] == start - 1 and any(map(_is_number, above[-1][1])) and not _is_units(above[-1][1]):
             start = above.pop()[0]
-    names, upper = above[-1][1], [name for name in above[-2][1] if name] if len(above) > 1 else []
-    if _is_units(names) and len(set(upper)) == len(upper) >= max(sum(map(bool, names)), len(names) - 1):
-        units = _pad([unit.strip("()[]-") for unit in names], len(above[-2][1]), "")
-        pairs = zip(above[-2][1], units, strict=False)
-        names = [f"{name} ({unit})" if unit and not split_unit(name)[1] else name for name, unit in pairs]
-    return start, [unescape(name) for name in names]
+    return start, [unescape(name) for name in _names([names for _, names in above])]
+
+
+def _names(rows: Sequence[list[str]]) -> list[str]:
+    """The names in a header of several rows, of which the lowest may hold units, or say how a column was made."""
+    *higher, lowest = rows
+    if not higher:
+        return lowest
+    if all(_TREATMENT.fullmatch(cell) for cell in lowest if cell):
+        names = _names(higher)
+        return names if _names_each(names, lowest) else lowest
+    pairs = list(zip(higher[-1], _pad([unit.strip("()[]-") for unit in lowest], len(higher[-1]), ""), strict=False))
+    under_time = any(is_time_name(name) and is_time_unit(unit) for name, unit in pairs)
+    if (under_time or _is_units(lowest)) and _names_each(higher[-1], lowest):
+        return [f"{name} ({unit})" if unit and not split_unit(name)[1] else name for name, unit in pairs]
+    return lowest
+
+
+def _names_each(names: Sequence[str], below: Sequence[str]) -> bool:
+    filled = [name for name in names if name]
+    return len(set(filled)) == len(filled) >= max(sum(map(bool, below)), len(below) - 1)
 
 
 def _as_names(line: str, separator: str, width: int) -> list[str]:
@@ -136,8 +154,8 @@ def _as_names(line: str, separator: str, width: int) -> list[str]:
         return []
     if separator != WHITESPACE:
         cells = _split(line, separator)
-        filled = sum(map(bool, cells))
-        return cells if len(cells) >= max(width - 1, min(width, 2)) and filled >= min(2, width - 1) and filled else []
+        named = sum(map(bool, cells)) >= max(min(2, width - 1), 1)
+        return cells if len(cells) >= max(width - 1, min(width, 2)) and named else []
     spellings = (
         _split(line, separator),
         re.findall(r"\S+(?: ?[(\[][^)\]]*[)\]])?", line),

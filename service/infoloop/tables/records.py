@@ -113,6 +113,8 @@ def select(
         clocks = _clocks(table, free)
         clock = clocks[:1] if time is None else clock
         channels = [k for k in free if k not in clocks and table.columns[k].kind == "number"]
+        if x is None or (time is None and not clock):
+            warnings += _unread(table, free)
         if u is None:
             u = _lettered_inputs(names, channels, x)
         if x is None:
@@ -204,6 +206,15 @@ def _filled(table: Table, channels: Sequence[int], warnings: list[Notice]) -> li
         if k not in filled and (counts[k] or not table.columns[k].name.isdigit())
     ]
     return filled
+
+
+def _unread(table: Table, free: Sequence[int]) -> list[Notice]:
+    """Text that differs in most rows is no label or remark: it may be a signal or a clock in an unknown form."""
+    return [
+        Notice("skipped_column", f"column {column.name!r} holds neither plain numbers nor times and was left out")
+        for column in (table.columns[k] for k in free)
+        if column.kind == "text" and 2 * len(np.unique(column.values[:1000])) > max(len(column.values[:1000]), 20)
+    ]
 
 
 def _check_roles(table: Table, x: Sequence[int], u: Sequence[int], others: Sequence[int]) -> None:

@@ -10,7 +10,7 @@ import charset_normalizer
 import numpy as np
 import polars as pl
 
-from infoloop.arrays import Array, Indices
+from infoloop.arrays import Indices
 from infoloop.notices import DataError, Notice
 from infoloop.tables import cells as meaning
 from infoloop.tables.cells import DecimalMark
@@ -20,6 +20,10 @@ from infoloop.tables.table import REMEDY, Column, Table, check_size, number_colu
 _HEAD_LINES = 1000
 _BLOCK_CHARACTERS = 2**22
 _MAX_LINE_CHARACTERS = 2**17
+_HOURS_OR_MINUTES = (
+    "may count hours or minutes; add (hh:mm) or (mm:ss) to the column's name, or set time to 'none' and give the "
+    "sample time"
+)
 _SUMMARY = re.compile(r"(?i)(?:grand )?(?:totals?|sum|mean|average|avg|min|max|median|std(?:ev)?):?")
 
 
@@ -191,14 +195,12 @@ class _Reader:
             cells, kind = read, "number"
         if kind == "number":
             return number_column(name, cells.to_numpy(), lines, self._faults.get(k))
-        values: Array
-        if kind == "timestamp":
-            values = meaning.seconds(cells.set(meaning.is_missing(cells), None))
-            self._note_fault(
-                k, cells, pl.Series(np.isnan(values)), lines, "a time such as 2024-01-31 12:30:00 or 12:30:00"
-            )
-        else:
-            values = cells.rank("dense").cast(pl.Float64).to_numpy()
+        labels = cells.rank("dense").cast(pl.Float64).to_numpy
+        if kind == "text":
+            return Column(name, labels(), kind, self._faults.get(k))
+        if (values := meaning.seconds(cells.set(meaning.is_missing(cells), None), name)) is None:
+            return Column(name, labels(), kind, f"line {lines[0]}: {cells[0]!r} {_HOURS_OR_MINUTES}")
+        self._note_fault(k, cells, pl.Series(np.isnan(values)), lines, "a time such as 2024-01-31 12:30:00 or 12:30:00")
         return Column(name, values, kind, self._faults.get(k))
 
 
