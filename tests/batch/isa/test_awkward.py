@@ -2,11 +2,12 @@
 
 import numpy as np
 import pytest
+from scipy.signal import lfilter
 
 from infoloop.batch.isa import isa
 from infoloop.notices import DataError
 from infoloop_sim.sources import Sources
-from tests.batch.isa.cases import codes, driven, helix, laplace, mixture, sizes, triangle
+from tests.batch.isa.cases import codes, driven, gaussian, helix, laplace, mixture, sizes, triangle
 
 SOURCES = Sources([helix, triangle, laplace])
 STILL, MOVING = mixture(SOURCES, 4000), driven(SOURCES, 4000, 0, 2, 2, inputs=2)
@@ -46,6 +47,31 @@ def test_noise_in_spare_sensors_is_one_gaussian_group(dims):
 def test_gaussian_data_yields_no_components(rows, channels):
     result = isa(np.random.default_rng(0).standard_normal((rows, channels)))
     assert (sizes(result), codes(result)) == ([channels], ["gaussian_sources"])
+
+
+def test_waveforms_in_sensor_noise_are_separated_without_dynamics():
+    rng = np.random.default_rng(0)
+    waves = np.sin(np.outer(np.arange(2000), [0.3, 0.71, 0.113]))
+    x = waves @ rng.standard_normal((3, 3)) + 0.01 * rng.standard_normal(waves.shape)
+    result = isa(x)
+    assert (result.ar_order, codes(result)) == (0, ["no_dynamics"])
+    assert np.abs(np.corrcoef(result.hidden_states(x).T, waves.T)[:3, 3:]).max(0).min() > 0.99
+    np.testing.assert_array_equal(result.demixing, isa(x, ar_order=0).demixing)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("pole", [0.9, 0.99, 1])
+def test_slow_gaussian_noise_is_no_waveform(pole, seed):
+    rng = np.random.default_rng(seed)
+    result = isa(lfilter([1], [1, -pole], rng.standard_normal((3000, 2 + seed)), axis=0), method="ica")
+    assert (result.ar_order, codes(result)) == (1, ["gaussian_sources"])
+
+
+@pytest.mark.parametrize("source", [helix, laplace, triangle])
+@pytest.mark.parametrize("radius", [0.3, 0.9])
+def test_a_plant_with_a_gaussian_block_keeps_its_dynamics(source, radius):
+    case = driven(Sources([source, gaussian(3)]), 4000, 0, 1, 0, radius)
+    assert isa(case.x, method="ica").ar_order == 1
 
 
 def test_data_that_does_not_separate_says_so():

@@ -8,24 +8,25 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 
-from infoloop.arrays import Array
-from infoloop.batch.isa.diagnosis import NOT_CONVERGED, data_notices, group_notices
+from infoloop.arrays import Array, Indices
+from infoloop.batch.isa.diagnosis import NO_DYNAMICS, NOT_CONVERGED, data_notices, group_notices
 from infoloop.batch.isa.grouping import Groups, consecutive, same_group
 from infoloop.batch.isa.ica import ica
 from infoloop.batch.isa.innovations import MAX_ORDER, Innovations, Separation, fit_innovations
 from infoloop.batch.isa.jfd import jfd_groups
-from infoloop.batch.isa.marginals import Singles
+from infoloop.batch.isa.marginals import Singles, non_gaussianity
 from infoloop.batch.isa.outliers import without_glitches
 from infoloop.batch.isa.refinement import refine
 from infoloop.batch.isa.result import IsaResult
 from infoloop.batch.isa.structure import Structure
-from infoloop.batch.series import as_series
+from infoloop.batch.series import Series, as_series
 from infoloop.notices import DataError, Notice
 
 Method = Literal["likelihood", "ica", "jfd"]
 METHODS: tuple[Method, ...] = get_args(Method)
 
 _PLOTTED_SAMPLES = 2000
+_DRIFT = 0.25  # a waveform has less than this share of its variance between the eighths of its record
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,16 @@ class _Solution:
     groups: Groups
     families: tuple[str, ...] = ()
     converged: bool = True
+
+
+@dataclass(frozen=True)
+class _Start:
+    """The innovations at some orders, the rows left out of them, and their separation by ICA."""
+
+    innovations: Innovations
+    glitches: Indices
+    solution: _Solution
+    rng: np.random.Generator
 
 
 def isa(
@@ -59,20 +70,22 @@ def isa(
     """
     series = as_series(x, u, output_names=output_names, input_names=input_names)
     _check_options(dims, ar_order, input_order, method, seed, has_inputs=series.u.shape[1] > 0)
-    report, rng = progress or (lambda _: None), np.random.default_rng(seed)
-    fit = partial(fit_innovations, ar_order=ar_order, input_order=input_order)
-    innovations, glitches = without_glitches(series.x, series.u, fit, rng)
-    if dims is not None and sum(dims) > innovations.rank:
-        raise _dims_error(dims, innovations)
-    report(0.2)
-    solution = _by_ica(innovations.separation(np.eye(innovations.rank)), innovations.white, dims, method, rng)
+    report, notices = progress or (lambda _: None), []
+    start = _start(series, ar_order, input_order, dims, method, seed)
+    report(0.3)
+    lags = start.innovations.lags
+    if ar_order is None and lags.ar_order and not lags.input_order and start.solution.structure.gaussian.sum() > 1:
+        still = _start(series, 0, 0, dims, method, seed)
+        if _are_waveforms(still, start):
+            start, notices = still, [NO_DYNAMICS]
     report(0.4)
+    innovations, solution = start.innovations, start.solution
     if method == "likelihood":
-        solution = _by_likelihood(innovations, solution, dims, rng, lambda done: report(0.4 + 0.55 * done))
+        solution = _by_likelihood(innovations, solution, dims, start.rng, lambda done: report(0.4 + 0.55 * done))
     if dims is not None and solution.structure.gaussian.sum() < innovations.rank - sum(dims):
         raise _dims_error(dims, innovations)
-    notices = tuple(data_notices(series, innovations, glitches))
-    result = _result(innovations, solution, method, notices, keep_order=dims is not None)
+    notices += data_notices(series, innovations, start.glitches)
+    result = _result(innovations, solution, method, tuple(notices), keep_order=dims is not None)
     report(1.0)
     return result
 
@@ -107,6 +120,34 @@ def _dims_error(dims: Sequence[int], innovations: Innovations) -> DataError:
         f"dims add up to {sum(dims)}, and the {len(innovations.live)} outputs hold {innovations.rank} sources: give a "
         "size for every subspace but Gaussian noise, or leave dims out",
     )
+
+
+def _start(
+    series: Series, ar_order: int | None, input_order: int | None, dims: Sequence[int] | None, method: Method, seed: int
+) -> _Start:
+    rng, fit = np.random.default_rng(seed), partial(fit_innovations, ar_order=ar_order, input_order=input_order)
+    innovations, glitches = without_glitches(series.x, series.u, fit, rng)
+    if dims is not None and sum(dims) > innovations.rank:
+        raise _dims_error(dims, innovations)
+    solution = _by_ica(innovations.separation(np.eye(innovations.rank)), innovations.white, dims, method, rng)
+    return _Start(innovations, glitches, solution, rng)
+
+
+def _are_waveforms(still: _Start, moving: _Start) -> bool:
+    """Whether the outputs themselves show more sources than their innovations do, and show them far more clearly.
+
+    A plant adds up its noise, which brings it nearer to Gaussian. So outputs that are further from Gaussian than their
+    innovations were not driven by white noise: the prediction has removed the sources and left the sensors' noise.
+    A source that drifts is no evidence, since one stretch of a Gaussian random walk may have any histogram.
+    """
+
+    def evidence(start: _Start) -> Array:
+        y = _sources(start.innovations, start.solution.separation)
+        drift = np.var([part.mean(1) for part in np.array_split(y, 8, axis=1)], axis=0)
+        return non_gaussianity(y)[~start.solution.structure.gaussian & (drift < _DRIFT)]
+
+    raw, predicted = evidence(still), evidence(moving)
+    return len(raw) > len(predicted) and raw.sum() > 2 * predicted.sum()
 
 
 def _by_ica(

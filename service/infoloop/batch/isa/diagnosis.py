@@ -12,6 +12,11 @@ from infoloop.batch.series import Series
 from infoloop.notices import Notice
 
 NOT_CONVERGED = Notice("not_converged", "the refinement was still moving when it stopped: more rows would steady it")
+NO_DYNAMICS = Notice(
+    "no_dynamics",
+    "the outputs separate better than what their past fails to predict, so they were taken as a mixture of waveforms, "
+    "with ar_order 0; give ar_order to fit dynamics all the same",
+)
 
 _STABLE = 0.5
 
@@ -62,8 +67,7 @@ def group_notices(
         yield Notice(
             "gaussian_sources",
             f"sources {_listed(np.flatnonzero(gaussian))} cannot be told from Gaussian noise, so only their joint "
-            "subspace has meaning, not its axes; more rows may reveal some structure, as may ar_order 0 for a mixture "
-            "of smooth signals",
+            "subspace has meaning, not its axes; more rows may reveal some structure",
         )
     if len(groups) == 1 and not gaussian.any() and len(gaussian) > 1:
         yield Notice("single_subspace", "all the sources depend on one another, so nothing was separated")
