@@ -3,27 +3,23 @@
 Part 0 is written last and deleted first, so a blob is whole exactly when it has a part 0.
 """
 
-import itertools
-
 import sqlalchemy as sa
 
 from infoloop.store.database import Database
 from infoloop.store.schema import blobs
 
 PART_BYTES = 1 << 17
-# Left in SQLite's log, parts would soon reach its backstop, and every step would wait while all of them are copied.
-_CHECKPOINT_PARTS = 32
-_written = itertools.count(1)
+
+_DELETE_PART = blobs.delete().where(blobs.c.key == sa.bindparam("key"), blobs.c.part == sa.bindparam("part"))
 
 
 def put(database: Database, key: str, data: bytes | memoryview) -> None:
     """Store `data` under a new key."""
-    view = memoryview(data)
+    view, insert = memoryview(data), database.prepare(blobs.insert(), ("key", "part", "data"))
     for part, start in reversed(list(enumerate(range(0, len(view) or 1, PART_BYTES)))):
-        with database.write() as connection:
-            connection.execute(blobs.insert(), {"key": key, "part": part, "data": view[start : start + PART_BYTES]})
-        if next(_written) % _CHECKPOINT_PARTS == 0:
-            database.checkpoint()
+        chunk = view[start : start + PART_BYTES]
+        insert((key, part, chunk))
+        database.give_way(len(chunk))
 
 
 def get(database: Database, key: str) -> bytes | None:
@@ -46,9 +42,10 @@ def delete(database: Database, prefix: str, *, before: str | None = None) -> Non
     query = sa.select(blobs.c.key, blobs.c.part).where(_starting(prefix, before)).order_by(blobs.c.key, blobs.c.part)
     with database.read() as connection:
         parts = connection.execute(query).all()
+    delete_part = database.prepare(_DELETE_PART, ("key", "part"))
     for key, part in parts:
-        with database.write() as connection:
-            connection.execute(blobs.delete().where(blobs.c.key == key, blobs.c.part == part))
+        delete_part((key, part))
+        database.give_way(PART_BYTES)  # Some builds of SQLite overwrite what they delete.
 
 
 def _starting(prefix: str, before: str | None = None) -> sa.ColumnElement[bool]:

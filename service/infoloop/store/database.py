@@ -62,7 +62,7 @@ class Database:
         ):
             yield connection
 
-    def prepare(self, statement: sa.Insert, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], int]:
+    def prepare(self, statement: sa.Insert | sa.Delete, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], int]:
         """A function that commits `statement` with values in the order of `names`, and counts the rows written."""
 
         def execute(values: tuple[Any, ...]) -> int:
@@ -89,8 +89,8 @@ class Database:
     def flush(self) -> None:
         """Make all commits so far survive a power cut. PostgreSQL has done so at each commit."""
 
-    def checkpoint(self) -> None:
-        """Do now, in this thread, the copying that would otherwise fall to a later commit. PostgreSQL needs none."""
+    def give_way(self, written: int) -> None:
+        """Between the commits of a long task, with the last one's bytes: let steps pass. On PostgreSQL none waits."""
 
     def migrate(self) -> None:
         """Create or upgrade the tables. Several servers may do so at once."""

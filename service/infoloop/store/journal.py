@@ -9,6 +9,8 @@ from infoloop.store.database import Database
 from infoloop.store.schema import sessions, steps
 
 _ERASE_ROWS = 250
+# About what an entry takes beside its vectors.
+_FIXED_BYTES = 64
 
 
 class Entry(NamedTuple):
@@ -32,6 +34,7 @@ class Entry(NamedTuple):
 
 _COLUMNS = [steps.c[name] for name in Entry._fields]
 _LAST = sa.select(*_COLUMNS).where(steps.c.session == sa.bindparam("key")).order_by(steps.c.t.desc()).limit(1)
+_ERASE = steps.delete().where(steps.c.session == sa.bindparam("key"), steps.c.t >= sa.bindparam("start"))
 
 
 def appender(database: Database) -> Callable[[Entry], bool]:
@@ -82,6 +85,8 @@ def read(database: Database, key: int, at: range | Sequence[int]) -> Sequence[Se
 def erase(database: Database, key: int) -> None:
     """Remove a session's entries in short transactions."""
     newest = last(database, key)
-    for start in reversed(range(0, newest.t + 1 if newest else 0, _ERASE_ROWS)):
-        with database.write() as connection:
-            connection.execute(steps.delete().where(steps.c.session == key, steps.c.t >= start))
+    if newest is None:
+        return
+    erase_from = database.prepare(_ERASE, ("key", "start"))
+    for start in reversed(range(0, newest.t + 1, _ERASE_ROWS)):
+        database.give_way(erase_from((key, start)) * (len(newest.x) + len(newest.u) + _FIXED_BYTES))

@@ -8,23 +8,29 @@ import logging
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import sqlalchemy as sa
 
 from infoloop.store.database import Database, StorageError, explain
 
 FLUSH_SECONDS = 0.1
-# After a checkpoint the next commit restarts the log, and waits for the disk once. So checkpoints are rare.
-_CHECKPOINT_COMMITS = 2000
-# Under commits without pause the thread never catches up. Then a commit copies the last few pages itself.
-_BACKSTOP_PAGES = 16_000
+_PAGE_BYTES = 4096
+# To start the log afresh, commits must wait for the disk. So it is done rarely, once the log has about this size.
+_LOG_BYTES = 32 << 20
+# Another process that writes without pause can keep a checkpoint from finishing. Then a commit makes one itself.
+_BACKSTOP_BYTES = 8 * _LOG_BYTES
+_OPEN_PASSES = 2
+_GIVE_WAY_SECONDS = 2e-3
 _BUSY_SECONDS = 2
+# Unlike fsync, it spares the file system a commit of its own for the time of the last change.
+_sync = getattr(os, "fdatasync", os.fsync)
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +45,10 @@ class SqliteDatabase(Database):
         sa.event.listen(self.engine, "connect", _configure)
         # SQLite makes a second writer sleep for a millisecond or more. A lock hands over at once.
         self._writer = threading.Lock()
+        self._contended = False
         self._commits = 0
+        self._checkpointer = threading.Lock()
+        self._bulk_bytes = self._copied_bytes = 0
         self._closed = threading.Event()
         self._housekeeper = threading.Thread(target=self._keep_house, name="checkpoints", daemon=True)
         self._housekeeper.start()
@@ -51,13 +60,15 @@ class SqliteDatabase(Database):
             yield connection
             self._commits += 1
 
-    def prepare(self, statement: sa.Insert, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], int]:
+    def prepare(self, statement: sa.Insert | sa.Delete, names: tuple[str, ...]) -> Callable[[tuple[Any, ...]], int]:
         """Compile once and go straight to the driver, which takes a third of the time."""
         compiled = statement.compile(self.engine)
         sql, arrange = str(compiled), itemgetter(*map(names.index, compiled.positiontup or ()))
         cursor = self._direct.cursor()
 
         def execute(values: tuple[Any, ...]) -> int:
+            if self._writer.locked():
+                self._contended = True
             with self._writer:
                 try:
                     cursor.execute(sql, arrange(values))
@@ -72,17 +83,21 @@ class SqliteDatabase(Database):
     def _direct(self) -> sa.PoolProxiedConnection:
         return self.engine.raw_connection()
 
+    @cached_property
+    def _file(self) -> BinaryIO:
+        """Closing it would release SQLite's locks on the same file, so it must outlive every connection."""
+        return self.path.open("rb+")
+
     def flush(self) -> None:
         # SQLite holds no lock on this file, so closing it releases none. Without it there is nothing to flush.
-        try:
-            with suppress(FileNotFoundError), Path(f"{self.path}-wal").open("rb+") as log:
-                os.fsync(log.fileno())
-        except OSError as error:
-            raise StorageError(str(error)) from error
+        with _as_storage_error(), suppress(FileNotFoundError), Path(f"{self.path}-wal").open("rb+") as log:
+            _sync(log.fileno())
 
-    def checkpoint(self) -> None:
-        with self.read() as connection:
-            connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)")
+    def give_way(self, written: int) -> None:
+        if self._contended:
+            self._contended = False
+            time.sleep(_GIVE_WAY_SECONDS)
+        self._checkpoint_if_due(written)
 
     def copy_to(self, path: Path) -> None:
         """Write the database as it is at one moment to a new file. Servers may go on writing meanwhile."""
@@ -96,26 +111,59 @@ class SqliteDatabase(Database):
         if "_direct" in vars(self):
             self._direct.close()
         super().close()
+        if "_file" in vars(self):
+            self._file.close()
+
+    def _checkpoint_if_due(self, written: int = 0) -> None:
+        """Copy the log into the database. Each pass leaves less for the next, and commits wait for the last alone."""
+        with self._checkpointer:
+            self._bulk_bytes += written
+            logged = self._commits * _PAGE_BYTES + self._bulk_bytes
+            if logged - self._copied_bytes < _LOG_BYTES:
+                return
+            with self.read() as connection:
+                for _ in range(_OPEN_PASSES):
+                    if not _copy_log(connection):
+                        return
+                    # SQLite would leave this to the pass that catches up with the log.
+                    with _as_storage_error():
+                        _sync(self._file.fileno())
+                with self._writer:
+                    _copy_log(connection)
+            self._copied_bytes = logged
 
     def _keep_house(self) -> None:
-        flushed = copied = 0
+        flushed = 0
         while not self._closed.wait(FLUSH_SECONDS):
             commits = self._commits
             try:
-                if commits - copied >= _CHECKPOINT_COMMITS:
-                    copied = commits
-                    self.checkpoint()
                 if commits > flushed:
                     flushed = commits
                     self.flush()
+                    self._checkpoint_if_due()
             except StorageError as error:
                 logger.error("cannot write the journal to the disk", extra={"cause": explain(error)})
+
+
+@contextmanager
+def _as_storage_error() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StorageError(str(error)) from error
+
+
+def _copy_log(connection: sa.Connection) -> bool:
+    """Whether all that the log held at the start was copied. A long read in another connection prevents that."""
+    busy, pages, copied = connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
+    return not busy and copied == pages
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
     connection.executescript(f"""
         PRAGMA journal_mode = WAL;
         PRAGMA synchronous = NORMAL;
-        PRAGMA wal_autocheckpoint = {_BACKSTOP_PAGES};
+        PRAGMA wal_autocheckpoint = {_BACKSTOP_BYTES // _PAGE_BYTES};
+        PRAGMA journal_size_limit = {2 * _LOG_BYTES};
         PRAGMA foreign_keys = ON;
     """)
