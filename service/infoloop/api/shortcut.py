@@ -1,7 +1,8 @@
 """A WebSocket route may answer a frame where it is parsed, which spares a turn of the event loop and the ASGI layers.
 
-That is as much time as a step's commit takes. It is only a shortcut: any frame that does not take it, and every frame
-under another ASGI server, reaches the route as usual and in order.
+That is about a quarter of a small plant's round trip. The route opens the shortcut, so a socket has passed every guard
+by then. Any frame that does not take it, and every frame under another ASGI server, reaches the route as usual and in
+order.
 """
 
 from collections.abc import Callable
@@ -25,10 +26,15 @@ async def receive_unanswered(socket: WebSocket, answer: Callable[[bytes], bytes 
 
 
 class ShortcutProtocol(WebSocketsSansIOProtocol):
+    def handle_events(self) -> None:
+        # The rest of a burst goes through the route, which takes turns with other sockets.
+        self._first = True
+        super().handle_events()
+
     def handle_text(self, event: Frame) -> None:
-        answer = self.scope["state"].get(_KEY)
-        ready = event.fin and self.queue.empty() and self.writable.is_set() and self.conn.state is State.OPEN
-        if answer and ready and (reply := answer(bytes(event.data))):
+        first, self._first = self._first, False
+        ready = first and event.fin and self.conn.state is State.OPEN and self.queue.empty() and self.writable.is_set()
+        if ready and (answer := self.scope["state"].get(_KEY)) and (reply := answer(bytes(event.data))):
             self.conn.send_text(reply)
             self.transport.write(b"".join(self.conn.data_to_send()))
         else:

@@ -1,5 +1,6 @@
 """The step, over REST and over a WebSocket. A plant waits on this code, so it does nothing that can wait."""
 
+import asyncio
 import logging
 import time
 from contextlib import suppress
@@ -74,3 +75,4 @@ async def step_socket(id: str, socket: WebSocket) -> None:
         while (frame := await receive_unanswered(socket, steps.answer_at_once))["type"] == "websocket.receive":
             _, reply = await steps.answer(frame.get("text") or frame.get("bytes") or "")
             await socket.send_text(reply.decode())
+            await asyncio.sleep(0)  # Nothing above need wait, so a burst of frames would hold up every other plant.
