@@ -4,9 +4,9 @@ import os
 import ssl
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, Literal, Self, TypeVar
+from typing import IO, Any, Literal, Self, TypeVar, get_args
 
 import httpx
 import numpy as np
@@ -18,6 +18,8 @@ from infoloop_client._errors import InfoloopError, Unavailable, error_in
 
 DEFAULT_URL = "http://127.0.0.1:8000"
 
+Transport = Literal["websocket", "rest"]
+_File = str | os.PathLike[str] | None
 _T = TypeVar("_T")
 
 _CONNECT_SECONDS = 2.0
@@ -33,10 +35,10 @@ class Connection:
         url: The server, or several that share a database. The default is INFOLOOP_URL, or else the local one.
         token: The server's token.
         token_file: A file that holds it. The default is INFOLOOP_TOKEN_FILE.
-        ca_file: A certificate to trust, for a server whose own is not signed by a known authority.
+        ca_file: A certificate to trust, if no known authority signed the server's. The default is INFOLOOP_CA_FILE.
         transport: How steps travel. A WebSocket is several times as fast.
         timeout: Seconds to wait for the answer to a request.
-        patience: Seconds to go on trying after the servers stop answering.
+        patience: Seconds to go on trying after the servers stop answering, or while they are full.
     """
 
     def __init__(
@@ -44,24 +46,18 @@ class Connection:
         url: str | Sequence[str] | None = None,
         *,
         token: str | None = None,
-        token_file: str | os.PathLike[str] | None = None,
-        ca_file: str | os.PathLike[str] | None = None,
-        transport: Literal["websocket", "rest"] = "websocket",
+        token_file: _File = None,
+        ca_file: _File = None,
+        transport: Transport = "websocket",
         timeout: float = 60.0,
         patience: float = 60.0,
     ) -> None:
         url = url or os.environ.get("INFOLOOP_URL", "").split() or DEFAULT_URL
-        self._urls = [each.rstrip("/") for each in ([url] if isinstance(url, str) else url)]
-        for each in self._urls:
-            if not each.startswith(("http://", "https://")):
-                raise InfoloopError("bad_url", f"{each!r} must start with http:// or https://")
-        token_file = token_file or os.environ.get("INFOLOOP_TOKEN_FILE")
-        if token is None and token_file:
-            token = Path(token_file).read_text("utf-8-sig")
-        self._headers = {"Authorization": f"Bearer {token.strip()}"} if token else {}
-        # Loading the known authorities is slow, and of no use without TLS. An empty context trusts nobody.
-        secure = any(each.startswith("https") for each in self._urls)
-        self._tls = ssl.create_default_context(cafile=ca_file) if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._urls = [_checked(each) for each in ([url] if isinstance(url, str) else url)]
+        if transport not in get_args(Transport):
+            raise InfoloopError("bad_setting", f"transport is {transport!r}; choose 'websocket' or 'rest'")
+        self._headers = _credentials(token, token_file or os.environ.get("INFOLOOP_TOKEN_FILE"))
+        self._tls = _trust(ca_file or os.environ.get("INFOLOOP_CA_FILE"), self._urls)
         # A proxy from the environment would get the token, and has no place in a control loop.
         self._http = httpx.Client(headers=self._headers, verify=self._tls, trust_env=False)
         self._sockets: set[ClientConnection] = set()
@@ -129,6 +125,7 @@ class Connection:
 
     @contextmanager
     def _stream(self, method: str, path: str, seconds: float, **parts: Any) -> Iterator[httpx.Response]:
+        self._require_open()
         limit = httpx.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
         try:
             with self._http.stream(method, self.url + path, timeout=limit, **parts) as response:
@@ -162,6 +159,7 @@ class Connection:
                 pause = min(2 * pause, _LONGEST_PAUSE)
 
     def open_socket(self, path: str, seconds: float) -> ClientConnection:
+        self._require_open()
         try:
             socket = connect(
                 "ws" + self.url.removeprefix("http") + path,
@@ -187,16 +185,56 @@ class Connection:
     def no_answer(self, cause: Exception) -> Unavailable:
         return Unavailable("no_answer", f"{self.url} did not answer ({str(cause) or type(cause).__name__})")
 
+    def _require_open(self) -> None:
+        if self._http.is_closed:
+            raise InfoloopError("closed", "the client is closed; use its sessions and jobs inside its `with` block")
+
     def _unreachable(self, cause: Exception) -> Unavailable:
-        return Unavailable("unreachable", f"cannot reach {self.url} ({cause}); is `infoloop serve` running there?")
+        if "CERTIFICATE_VERIFY_FAILED" in str(cause):
+            remedy = "give a certificate for that name as ca_file or INFOLOOP_CA_FILE"
+        else:
+            remedy = "is `infoloop serve` running there?"
+        return Unavailable("unreachable", f"cannot reach {self.url} ({cause}); {remedy}")
 
     def _error(self, status: int, body: bytes) -> InfoloopError:
         try:
-            return error_in(orjson.loads(body))
+            error = error_in(orjson.loads(body))
         except (ValueError, TypeError, KeyError):
             if status in _GATEWAY_STATUSES:
                 return Unavailable("no_answer", f"{self.url} answered HTTP {status}")
             return InfoloopError("bad_answer", f"{self.url} answered HTTP {status}, and not as infoloop does")
+        self._reached = True
+        return error
+
+
+def _checked(url: str) -> str:
+    with suppress(httpx.InvalidURL):
+        if url.startswith(("http://", "https://")) and httpx.URL(url).host:
+            return url.rstrip("/")
+    raise InfoloopError("bad_url", f"{url!r} must have the form http://HOST:PORT or https://HOST:PORT")
+
+
+def _credentials(token: str | None, file: _File) -> dict[str, str]:
+    if token is None and file:
+        try:
+            token = Path(file).read_text("utf-8-sig", errors="replace")
+        except OSError as error:
+            raise InfoloopError("bad_setting", f"cannot read the token file {file} ({error.strerror})") from error
+    token = (token or "").strip()
+    # The HTTP library would refuse it too, with a message that shows it.
+    if not (token.isascii() and token.isprintable()):
+        raise InfoloopError("bad_setting", "a token must be one line of ASCII characters")
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def _trust(ca_file: _File, urls: Sequence[str]) -> ssl.SSLContext:
+    # Loading the known authorities is slow, and of no use without TLS. An empty context trusts nobody.
+    if not any(url.startswith("https") for url in urls):
+        return ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except OSError as error:
+        raise InfoloopError("bad_setting", f"cannot read a PEM certificate from {ca_file} ({error})") from error
 
 
 def encode(value: object) -> bytes:

@@ -35,7 +35,7 @@ class OutOfOrder(Refused):
 
 
 class Unavailable(InfoloopError):
-    """No server answered in time. The request may or may not have taken effect."""
+    """No server answered, or had room, in time. The request may or may not have taken effect."""
 
 
 _KINDS: dict[str, type[InfoloopError]] = {
@@ -45,6 +45,8 @@ _KINDS: dict[str, type[InfoloopError]] = {
     "out_of_order": OutOfOrder,
     "storage_unavailable": Unavailable,
     "contended": Unavailable,
+    "out_of_memory": Unavailable,
+    "queue_full": Unavailable,
 }
 
 

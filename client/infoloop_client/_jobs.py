@@ -17,7 +17,7 @@ from infoloop_client._connection import Connection, encode
 from infoloop_client._errors import InfoloopError, Refused
 from infoloop_client._results import Result
 from infoloop_client._session import Session
-from infoloop_client._values import Array, Notice, table
+from infoloop_client._values import Array, Log, Notice, table
 
 Columns = Sequence[str | int]
 
@@ -61,8 +61,8 @@ class Upload:
         )
 
 
-Source = Session | Upload | ArrayLike
-"""A session, an upload, or the array of measurements `x`, time first."""
+Source = Session | Log | Upload | ArrayLike
+"""A session, its log, an upload, or the array of measurements `x`, time first."""
 
 
 @dataclass(frozen=True)
@@ -189,7 +189,7 @@ class JobMethods(Connection):
         data: Source | None = None,
         u: ArrayLike | None = None,
         *,
-        experiments: Sequence[Session | Upload | tuple[ArrayLike, ArrayLike]] | None = None,
+        experiments: Sequence[Session | Log | Upload | tuple[ArrayLike, ArrayLike]] | None = None,
         outputs: Columns | None = None,
         inputs: Columns | None = None,
         time: str | int | None = None,
@@ -272,6 +272,8 @@ def _source(data: Source | None, u: ArrayLike | None = None) -> dict[str, Any]:
     inputs = {} if u is None else {"u": table(u)}
     if isinstance(data, Session | Upload):
         return {"session" if isinstance(data, Session) else "upload": data.id} | inputs
+    if isinstance(data, Log):
+        return _source(*data.with_gaps()) | inputs
     if isinstance(data, str | os.PathLike):
         raise Refused("invalid_request", "give a session (client.attach), an upload (client.upload) or an array")
     return inputs if data is None else {"x": table(data)} | inputs

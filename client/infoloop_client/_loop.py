@@ -13,8 +13,8 @@ from types import FrameType
 from numpy.typing import ArrayLike
 
 from infoloop_client._errors import Unavailable
-from infoloop_client._steps import Stepper, step_fields, vector
-from infoloop_client._values import Input, Reply
+from infoloop_client._steps import Stepper, step_fields
+from infoloop_client._values import Input, Reply, vector
 
 # How often in a row `apply` may fail on the way to rest.
 _REST_ATTEMPTS = 5
@@ -117,9 +117,10 @@ class Loop:
             gap = self.clock.wait()
 
     def _read_back(self, applied: Callable[[], ArrayLike]) -> list[float]:
-        """What really acts is also where the next change starts from."""
+        """What really acts is also where the next change starts from. Where a value is missing, the command stands."""
         values = vector(applied())
-        if len(values) == len(self._held) and not any(map(math.isnan, values)):
+        if len(values) == len(self._held):
+            values = [held if math.isnan(value) else value for value, held in zip(values, self._held, strict=True)]
             # Behind an override that reads as rest, the last command still stands.
             self._held, self._unsure = values, values != self._held
         return values

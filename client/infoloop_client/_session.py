@@ -75,6 +75,7 @@ class Session:
             read: Measures the outputs.
             apply: Sets the inputs, which the plant holds until the next call.
             applied: Reads back the inputs that have really been acting, if an actuator may saturate or be overridden.
+                For an input that it gives as NaN or None, the command counts.
             on_step: Called with each reply, after its input is applied.
             realtime: Whether to keep to the session's `sample_time`. Turn it off for a simulated plant.
             hold: Seconds for which the plant may hold an input while no reply comes. After that it goes to rest

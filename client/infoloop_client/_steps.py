@@ -1,11 +1,9 @@
 """Delivering each step exactly once, through lost replies, restarts, a change of server and power cuts."""
 
-import math
 import time
 from collections import deque
 from typing import Any
 
-import numpy as np
 import orjson
 from numpy.typing import ArrayLike
 from websockets.exceptions import WebSocketException
@@ -13,7 +11,7 @@ from websockets.sync.client import ClientConnection
 
 from infoloop_client._connection import Connection
 from infoloop_client._errors import OutOfOrder, Refused, Unavailable, error_in
-from infoloop_client._values import Notice, Reply, infinite
+from infoloop_client._values import Notice, Reply, vector
 
 # A server flushes its journal ten times a second, so this is ample at any rate that it can serve.
 REMEMBERED_STEPS = 10_000
@@ -22,22 +20,15 @@ _STEP_SECONDS = 5.0
 
 
 def step_fields(x: ArrayLike, applied: ArrayLike | None, time: float | None, gap: bool) -> dict[str, Any]:
-    """A step's message but for its `t`. The values are copied, since a rig may reuse its buffer."""
+    """A step's message but for its `t`."""
     fields: dict[str, Any] = {"x": vector(x)}
     if applied is not None:
         fields["applied"] = vector(applied)
     if time is not None:
-        fields["time"] = float(time)
+        fields["time"] = vector(time)[0]
     if gap:
         fields["gap"] = True
     return fields
-
-
-def vector(values: ArrayLike) -> list[float]:
-    numbers = np.asarray(values, float).ravel().tolist()
-    if math.inf in numbers or -math.inf in numbers:
-        raise infinite()
-    return numbers
 
 
 class Stepper:

@@ -1,5 +1,7 @@
 """What goes to the service, and what comes back."""
 
+import math
+import reprlib
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple, Self
@@ -74,7 +76,7 @@ class Status:
 
 @dataclass(frozen=True)
 class Model:
-    """x[t+1] = sum F[i] x[t-i] + sum B[j] u[t+1-j] + offset + noise. An interval's last axis is 95% [low, high]."""
+    """x[t+1] = sum F[i] x[t-i] + sum B[j] u[t-j] + offset + noise. An interval's last axis is 95% [low, high]."""
 
     F: Array
     B: Array
@@ -129,16 +131,41 @@ class Log:
     plant_time: Array
     server_time: Array
 
+    def with_gaps(self) -> tuple[Array, Array]:
+        """`x` and `u` with a row of NaN wherever samples were lost or rows left out, so that no lag reaches across."""
+        breaks = np.flatnonzero(self.gap[1:] | (np.diff(self.t) != 1)) + 1
+        return np.insert(self.x, breaks, np.nan, axis=0), np.insert(self.u, breaks, np.nan, axis=0)
+
+
+def numbers(values: ArrayLike) -> Array:
+    """Real numbers, with NaN for None and for whatever is masked."""
+    try:
+        array = np.asanyarray(values)
+        if array.dtype.kind not in "cmM":
+            array = array.astype(float, copy=False)
+            return array if type(array) is np.ndarray else np.asarray(np.ma.filled(array, np.nan))
+    except (TypeError, ValueError):
+        pass
+    raise Refused("not_numbers", f"expected real numbers, in rows of one length, and got {reprlib.repr(values)}")
+
+
+def vector(values: ArrayLike) -> list[float]:
+    """A value for each channel, copied, since a rig may reuse its buffer."""
+    row = numbers(values).ravel().tolist()
+    if math.inf in row or -math.inf in row:
+        raise _infinite()
+    return row
+
 
 def table(values: ArrayLike) -> Array:
     """Rows of channels; a plain sequence is one channel."""
-    array = np.asarray(values, float)
+    array = numbers(values)
     if np.isinf(array).any():
-        raise infinite()
+        raise _infinite()
     return array[:, None] if array.ndim == 1 else array
 
 
-def infinite() -> Refused:
+def _infinite() -> Refused:
     """JSON would turn an infinity into null, and so pass it off as a missing value."""
     return Refused("not_finite", "a value is infinite; give NaN or None for one that is missing")
 

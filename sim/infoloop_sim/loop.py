@@ -61,7 +61,7 @@ class Separation:
 
 def open_session(client: Client, plant: Plant, **fields: Any) -> Session:
     """A new session with the plant's channels and limits; `fields` go to `Plant.spec`."""
-    return client.attach(client.request("POST", "/v1/sessions", json=plant.spec(**fields)).json()["id"])
+    return client.create_session(plant.spec(**fields))
 
 
 def play(

@@ -28,6 +28,14 @@ def test_sessions_from_the_command_line(server, tmp_path):
     assert json.loads(sessions("responses", loop.id).stdout) == loop.get("/responses")
     assert sessions("log", loop.id).stdout == server.http.get(f"{loop.path}/log").text
 
+    for name in ("run.csv", "run.NPZ"):
+        sessions("log", loop.id, "-o", tmp_path / name)
+    assert np.load(tmp_path / "run.NPZ")["u"].tolist() == loop.u
+    for earlier in (loop.id, tmp_path / "run.csv"):
+        started = sessions("create", "-", "--start-from", earlier, input=json.dumps(SPEC)).stdout.strip()
+        assert json.loads(sessions("status", started, "--json").stdout)["prior_rows"] == 100
+    assert "line 1 column 2" in sessions("create", "-", input="{inputs").stderr
+
     (tmp_path / "plan.csv").write_text("voltage\n1\n2\n3\n")
     printed = np.loadtxt(sessions("predict", loop.id, tmp_path / "plan.csv").stdout.splitlines()[1:], delimiter=",")
     expected = server.http.post(f"{loop.path}/predict", json={"u": [[1], [2], [3]]}).json()

@@ -1,3 +1,5 @@
+import threading
+
 import numpy as np
 import pytest
 
@@ -80,3 +82,76 @@ def test_a_reply_lost_to_an_interrupt_is_neither_repeated_nor_mistaken(client, m
     else:
         assert (reply.t, log.x.tolist(), log.gap.tolist()) == (12, [[1, 2], [3, 4]], [False, True])
         assert log.u[0] == u[-1]
+
+
+def test_a_lone_channel_and_a_computed_count_mean_what_they_say(client):
+    session = client.session(Input("heat", 0, 100), "temp", max_steps=60 / 0.01)
+    assert session.outputs == [Output("temp")]
+    assert client.create_session(session.status().spec).status().spec["stop"]["max_steps"] == 6000
+    for inputs in (["heat"], [("heat", 0, 100)], [Output("heat", 0, 100)]):
+        with pytest.raises(Refused, match=r"expected Input\(name, min, max\)"):
+            client.session(inputs, ["temp"])
+
+
+def test_a_masked_value_is_missing_and_what_is_no_number_is_refused(client):
+    session = motor_session(client)
+    for x in ("12 V", {"current": 1, "speed": 2}, [[1, 2], [3]], np.array([1j, 2])):
+        with pytest.raises(Refused, match="real numbers"):
+            session.step(x)
+    session.step(np.ma.array([1, 99], mask=[False, True]))
+    np.testing.assert_array_equal(session.log().x, [[1, np.nan]])
+
+
+def test_a_log_keeps_its_gaps_as_an_object_and_as_a_file(client, tmp_path):
+    session, plant = motor_session(client), dc_motor(0)
+    drive(session, plant, 100)
+    plant.play(np.full((200, 1), 12.0))
+    plant.apply(session.step(plant.read(), gap=True).u)
+    drive(session, plant, 100)
+    log, uploads = session.log(), list(client.uploads())
+    with (tmp_path / "run.csv").open("wb") as file:
+        session.write_log(file)
+    for source in (log, tmp_path / "run.csv", str(tmp_path / "run.csv")):
+        np.testing.assert_allclose(motor_session(client, start_from=source).model().F, session.model().F, atol=1e-5)
+    assert list(client.uploads()) == uploads
+    assert np.flatnonzero(np.isnan(log.with_gaps()[1])).tolist() == [100]
+    assert np.isnan(session.log(max_rows=3).with_gaps()[0][1::2]).all()
+    from_log, from_session = (client.fit(data, order=2, polish=False).result() for data in (log, session))
+    np.testing.assert_allclose(from_log.poles, from_session.poles, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"url": "http://127.0.0.1:port"}, "HOST:PORT"),
+        ({"transport": "ws"}, "'websocket' or 'rest'"),
+        ({"token_file": "absent.token"}, "absent.token"),
+        ({"token": "secret\nsecret"}, "one line"),
+        ({"url": "https://127.0.0.1", "ca_file": "absent.pem"}, "absent.pem"),
+    ],
+)
+def test_a_bad_setting_is_named(settings, cause):
+    with pytest.raises(InfoloopError, match=cause) as caught:
+        Client(**settings)
+    assert "secret" not in str(caught.value)
+
+
+def test_a_wrong_path_and_a_closed_client_are_named(server):
+    with Client(f"{server.url}/v1") as client, pytest.raises(NotFound, match="no route POST '/v1/v1/sessions'"):
+        motor_session(client)
+    with Client(server.url) as client:
+        session = motor_session(client)
+    for use in (session.model, lambda: session.step([0, 0])):
+        with pytest.raises(InfoloopError, match="`with` block"):
+            use()
+
+
+def test_a_full_queue_is_waited_for(start_server):
+    server, x = start_server("--workers", 0, "--max-queued-jobs", 1), np.zeros((100, 2))
+    with Client(server.url, patience=0) as hasty, Client(server.url) as patient:
+        first = hasty.isa(x)
+        with pytest.raises(Unavailable, match="queue_full"):
+            hasty.isa(x)
+        threading.Timer(0.3, first.cancel).start()
+        assert patient.isa(x).state == "queued"
+        assert patient.job(first.id).state == "failed"

@@ -169,3 +169,10 @@ def test_the_log_holds_what_a_saturating_actuator_did(client):
     session.run(rig.read, lambda u: rig.apply(np.clip(u, 0, 2)), applied=lambda: rig.inputs[-1])
     assert session.log().u[:, 0].tolist() == rig.inputs[1:]
     rig.assert_rested()
+
+
+def test_the_command_counts_where_a_read_back_is_missing(client):
+    rig, session = Rig(), session_on(client, max_steps=30)
+    session.run(rig.read, rig.apply, applied=lambda: [None if len(rig.inputs) % 3 else rig.inputs[-1]])
+    rig.assert_rested()
+    assert session.log().u[:, 0].tolist() == rig.inputs[1:]

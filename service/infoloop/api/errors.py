@@ -71,7 +71,9 @@ def describe(errors: Sequence[Mapping[str, Any]]) -> str:
             return "the body must be JSON, sent with the header Content-Type: application/json"
         path = "".join(f"[{part}]" if isinstance(part, int) else f".{part[:80]}" for part in error["loc"])
         message = error["msg"].removeprefix("Value error, ")
-        if error["type"] == "json_invalid":
+        if error["type"] == "extra_forbidden":
+            message = "there is no such field here; /docs lists them"
+        elif error["type"] == "json_invalid":
             path, message = "", f"the body is not valid JSON ({error['ctx']['error']})"
         place = path.removeprefix(".body").removeprefix(".")
         findings.append(f"{place}: {message}" if place else message)
@@ -82,8 +84,11 @@ def describe(errors: Sequence[Mapping[str, Any]]) -> str:
 
 
 def handle_errors(app: FastAPI) -> None:
-    async def respond(_: HTTPConnection, error: Exception) -> Json:
+    async def respond(connection: HTTPConnection, error: Exception) -> Json:
         status, body = refusal(error)
+        if isinstance(error, HTTPException) and status in (404, 405):
+            route = f"{connection.scope.get('method', 'WS')} {connection.scope['path'][:200]!r}"
+            body["message"] = f"there is no route {route}; /docs lists them"
         return Json(body, status, error.headers if isinstance(error, HTTPException) else None)
 
     for kind in (*REFUSALS, Exception):

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from infoloop.arrays import Array
     from infoloop_client import Client, Status
 
+_LOG_FORMATS: tuple[Literal["csv", "json", "npz"], ...] = ("csv", "json", "npz")
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print what the API returns.")
 
 
@@ -29,11 +30,17 @@ def sessions() -> None:
 
 @sessions.command()
 @click.argument("spec", type=click.File("rb"))
+@click.option("--start-from", metavar="ID_OR_FILE", help="An earlier session, or a log with the channels' names.")
 @with_client
-def create(client: Client, spec: IO[bytes]) -> None:
+def create(client: Client, spec: IO[bytes], start_from: str | None) -> None:
     """Start the session that the JSON file SPEC describes, and print its id."""
-    headers = {"Content-Type": "application/json"}
-    click.echo(client.request("POST", "/v1/sessions", content=spec.read(), headers=headers).json()["id"])
+    try:
+        fields = json.load(spec)
+    except (ValueError, RecursionError) as error:
+        raise click.ClickException(f"SPEC is not valid JSON ({error})") from error
+    if not isinstance(fields, dict):
+        raise click.ClickException("SPEC must hold one JSON object, with inputs and outputs")
+    click.echo(client.create_session(fields, start_from=start_from).id)
 
 
 @sessions.command("list")
@@ -96,11 +103,12 @@ def responses(client: Client, id: str) -> None:
 @sessions.command()
 @click.argument("id")
 @click.option("--output", "-o", type=click.File("wb"), default="-", help="The file to write.")
-@click.option("--format", type=click.Choice(["csv", "json", "npz"]), default="csv")
+@click.option("--format", type=click.Choice(_LOG_FORMATS), help="Default: by the file's ending, or else csv.")
 @with_client
-def log(client: Client, id: str, output: IO[bytes], format: Literal["csv", "json", "npz"]) -> None:
+def log(client: Client, id: str, output: IO[bytes], format: Literal["csv", "json", "npz"] | None) -> None:
     """Write a session's log."""
-    client.attach(id).write_log(output, format)
+    ending = Path(str(getattr(output, "name", ""))).suffix.lower().removeprefix(".")
+    client.attach(id).write_log(output, format or next((each for each in _LOG_FORMATS if each == ending), "csv"))
 
 
 @sessions.command()
@@ -139,7 +147,7 @@ def stop(client: Client, id: str) -> None:
 @with_client
 def delete(client: Client, ids: tuple[str, ...]) -> None:
     """Remove sessions with all their data."""
-    for session in [client.attach(id) for id in ids]:
+    for session in [client.attach(id) for id in dict.fromkeys(ids)]:
         session.delete()
 
 

@@ -39,7 +39,7 @@ def hold_a_job(client, process):
 
 def test_cancelling_and_a_dead_worker_fail_only_their_own_jobs(start_server):
     server = start_server("--workers", 1, "--max-queued-jobs", 2)
-    with Client(server.url) as client:
+    with Client(server.url, patience=0) as client:
         held, worker = hold_a_job(client, server.process)
         waiting, unwanted = start(client), start(client)
         with pytest.raises(InfoloopError, match="queue_full"):
