@@ -87,7 +87,7 @@ def test_subspaces_are_separated_and_outlive_their_file(visit, server, mixture):
         page.get_by_role("row", name="mixture.csv").get_by_role("button", name="Delete").click()
     page.goto(result)
     expect(card(page, "Each subspace")).to_contain_text("The data has been deleted")
-    assert_drawn(card(page, "Each subspace"), "output")
+    expect(card(page, "Each subspace").locator("canvas")).to_have_count(0)
 
 
 @pytest.mark.parametrize("labelled", [False, True])

@@ -13,6 +13,7 @@ from infoloop.api.encoding import Json
 from infoloop.notices import DataError
 from infoloop.online import Estimate
 from infoloop.online.spec import MAX_CHANNELS, Number, SessionSpec, Strict
+from infoloop.runtime.excerpts import erase_excerpts
 from infoloop.runtime.messages import Details, Summary
 from infoloop.runtime.priors import StartFrom, read_prior
 from infoloop.runtime.sessions import Sessions
@@ -89,7 +90,9 @@ async def session_status(id: str, request: Request) -> Json:
 
 @router.delete("/{id}", status_code=204)
 async def delete_session(id: str, request: Request) -> None:
-    """Remove a session with all its data."""
+    """Remove a session with all its data. Jobs on it are cancelled; finished ones keep their models."""
+    state = request.app.state
+    await erase_excerpts(state.database, state.jobs, "session", (await _sessions(request).find(id)).id)
     await _sessions(request).delete(id)
 
 

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Query, Request
 from infoloop.api.encoding import Json
 from infoloop.api.jobs import BINARY, MAX_DATA_BYTES, Limit, Offset
 from infoloop.notices import DataError
+from infoloop.runtime.excerpts import erase_excerpts
 from infoloop.runtime.jobs.uploads import Upload, Uploads
 
 router = APIRouter(prefix="/v1/uploads", tags=["uploads"], max_body_size=MAX_DATA_BYTES)
@@ -53,5 +54,7 @@ async def upload_details(id: str, request: Request) -> Json:
 
 @router.delete("/{id}", status_code=204)
 async def delete_upload(id: str, request: Request) -> None:
-    """Remove an upload. The results of its jobs stay, but their series can no longer be downloaded."""
+    """Remove an upload. Jobs on it are cancelled; finished ones keep their models."""
+    state = request.app.state
+    await erase_excerpts(state.database, state.jobs, "upload", (await _uploads(request).find(id)).id)
     await _uploads(request).delete(id)

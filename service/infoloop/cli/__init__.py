@@ -11,6 +11,7 @@ COMMANDS = (
     "serve",
     "demo",
     "sessions",
+    "jobs",
     "fit",
     "isa",
     "lti_ica",

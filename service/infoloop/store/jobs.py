@@ -55,6 +55,11 @@ def in_state(database: Database, state: State, limit: int | None = None) -> list
     return _select(database, _ROWS.where(jobs.c.state == state).order_by(jobs.c.created).limit(limit))
 
 
+def reading(database: Database, source: str, id: str) -> list[JobRow]:
+    """The jobs whose request has `id` in a field called `source`."""
+    return _select(database, _ROWS.where(jobs.c.request.contains(f'"{source}":"{id}"', autoescape=True)))
+
+
 def waiting(database: Database) -> int:
     with database.read() as connection:
         return connection.execute(sa.select(sa.func.count()).where(jobs.c.state == "queued")).scalar_one()
@@ -85,6 +90,11 @@ def finish(database: Database, job: JobRow, error: str | None = None) -> bool:
 
 def requeue(database: Database, job: JobRow) -> bool:
     return _change(database, job, state="queued", progress=0.0, started=None, heartbeat=None)
+
+
+def renumber(database: Database, job: JobRow, attempts: int) -> bool:
+    """Give a finished job the result that is stored under another number."""
+    return _change(database, job, attempts=attempts)
 
 
 def cancel(database: Database, job_id: str, error: str) -> None:

@@ -38,6 +38,7 @@ export function fitCards({ result, output_names: outputs, input_names: inputs },
 
 function comparison({ comparison: data, horizon }, outputs, clock) {
   const modelled = data.kind === "simulation" ? "simulated" : `predicted ${counted(horizon, "step")} ahead`;
+  if (!data.rows.length) return card({ title: `Measured against ${modelled}`, note: "The data has been deleted." });
   const lines = [
     { colour: "output", label: "measured", width: 2.5 },
     { colour: "model", label: modelled },

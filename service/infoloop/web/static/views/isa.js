@@ -27,16 +27,13 @@ export function isaFacts({ result }) {
 }
 
 export function isaCards({ result }, clock) {
+  const summary = h("div.halves", dependence(result), overview(result));
+  if (!result.excerpt) return [summary, card({ title: "Each subspace", note: "The data has been deleted." })];
   const subspaces = paged("Subspaces", result.groups, 6, (rows, group) => subspace(result, rows, group, clock));
   const series = { sources: "Sources", states: "Hidden states" };
-  const tools = result.excerpt && toggle("Signals", series, "sources", subspaces.show);
-  const note = result.excerpt
-    ? "Each source has unit variance. The hidden states are the sources after the plant's dynamics."
-    : "The data has been deleted, so only a sample of the sources is left.";
-  return [
-    h("div.halves", dependence(result), overview(result)),
-    card({ title: "Each subspace", note, tools }, shown(subspaces, "sources")),
-  ];
+  const tools = toggle("Signals", series, "sources", subspaces.show);
+  const note = "Each source has unit variance. The hidden states are the sources after the plant's dynamics.";
+  return [summary, card({ title: "Each subspace", note, tools }, shown(subspaces, "sources"))];
 }
 
 function dependence({ dependence: matrix, groups }) {
@@ -75,7 +72,7 @@ function overview({ groups, shares, stability }) {
 }
 
 function subspace({ source_sample: sample, excerpt }, rows, group, clock) {
-  const traced = excerpt ? rows.slice(0, TRACES) : [];
+  const traced = rows.slice(0, TRACES);
   const traces = traced.map((_, k) => {
     const x = k === traced.length - 1 ? { label: `time (${clock.unit})` } : { bare: true };
     const height = Math.max(78, 210 / traced.length - 8);
@@ -88,13 +85,13 @@ function subspace({ source_sample: sample, excerpt }, rows, group, clock) {
     });
   });
   function show(series) {
-    const x = excerpt?.sources[0].map((_, t) => (excerpt.first + t) * clock.period);
+    const x = excerpt.sources[0].map((_, t) => (excerpt.first + t) * clock.period);
     traces.forEach((trace, k) => trace.show({ x, curves: [{ value: excerpt[series][rows[k]] }] }));
   }
   const columns = rows.map((row) => sample.map((sources) => sources[row]));
   const cloud = rows.length > 1 ? scatter(columns, group) : histogram(columns[0], group);
   const title = `Subspace ${group}: ${counted(rows.length, "dimension")}`;
-  const more = traced.length < rows.length && excerpt && `, of which the first ${TRACES} are drawn`;
+  const more = traced.length < rows.length && `, of which the first ${TRACES} are drawn`;
   const overTime = h(
     "div",
     traces.map((trace) => trace.element),
