@@ -5,13 +5,12 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import time
 from contextlib import suppress
 from pathlib import Path
 
 import httpx
 
-from infoloop_sim.server import INFOLOOP, free_port
+from infoloop_sim.server import INFOLOOP, free_port, wait_until_healthy
 
 
 class Server:
@@ -19,7 +18,7 @@ class Server:
 
     def __init__(self, *flags, db=None, env=None, scheme="http", verify=False):
         self._folder = tempfile.TemporaryDirectory(prefix="infoloop-")
-        self._options = {"env": {**os.environ, **(env or {})}}
+        self._env, self._verify = {**os.environ, **(env or {})}, verify
         self.db = str(db or Path(self._folder.name, "loop.db"))
         self.log_file = Path(self._folder.name, "server.log")
         self.port = free_port()
@@ -43,17 +42,14 @@ class Server:
 
     def start(self):
         with self.log_file.open("a") as log:
-            self.process = subprocess.Popen(
-                self.command, stdout=log, stderr=log, start_new_session=True, **self._options
-            )
-        deadline = time.monotonic() + 600
-        while self.process.poll() is None and time.monotonic() < deadline:
-            with suppress(httpx.TransportError):
-                if self.http.get("/healthz").status_code == 200:
-                    return self
-            time.sleep(0.02)
-        self.kill()
-        raise RuntimeError(f"the server did not start:\n{self.log}")
+            self.process = subprocess.Popen(self.command, stdout=log, stderr=log, start_new_session=True, env=self._env)
+        try:
+            wait_until_healthy(self.url, self.process, verify=self._verify)
+        except RuntimeError as error:
+            self.kill()
+            error.add_note(self.log)
+            raise
+        return self
 
     def kill(self):
         """kill -9, for the server and its workers."""

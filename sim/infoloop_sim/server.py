@@ -3,6 +3,7 @@
 import contextlib
 import signal
 import socket
+import ssl
 import subprocess
 import sys
 import tempfile
@@ -31,10 +32,12 @@ def free_port() -> int:
         return int(probe.getsockname()[1])
 
 
-def wait_until_healthy(url: str, process: subprocess.Popen[bytes], timeout: float = 600) -> None:
+def wait_until_healthy(
+    url: str, process: subprocess.Popen[bytes], timeout: float = 600, *, verify: ssl.SSLContext | bool = False
+) -> None:
     """Raises RuntimeError if the server exits or the time runs out first."""
     deadline = time.monotonic() + timeout
-    with httpx.Client(trust_env=False) as http:
+    with httpx.Client(trust_env=False, verify=verify) as http:
         while process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(httpx.TransportError):
                 if http.get(f"{url}/healthz").is_success:

@@ -71,7 +71,6 @@ jobs = Table(
     Column("created", Double, nullable=False),
     Column("started", Double),
     Column("finished", Double),
-    Column("owner", String),
     Column("heartbeat", Double),
     Column("attempts", Integer, nullable=False),
 )

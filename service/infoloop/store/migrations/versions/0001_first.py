@@ -53,7 +53,6 @@ def upgrade() -> None:
         sa.Column("created", sa.Double, nullable=False),
         sa.Column("started", sa.Double),
         sa.Column("finished", sa.Double),
-        sa.Column("owner", sa.String),
         sa.Column("heartbeat", sa.Double),
         sa.Column("attempts", sa.Integer, nullable=False),
     )
