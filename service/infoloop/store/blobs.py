@@ -45,7 +45,7 @@ def delete(database: Database, prefix: str, *, before: str | None = None) -> Non
     delete_part = database.prepare(_DELETE_PART, ("key", "part"))
     for key, part in parts:
         delete_part((key, part))
-        database.give_way(PART_BYTES)  # Some builds of SQLite overwrite what they delete.
+        database.give_way(PART_BYTES)  # SQLite overwrites what it deletes.
 
 
 def _starting(prefix: str, before: str | None = None) -> sa.ColumnElement[bool]:

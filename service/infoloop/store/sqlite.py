@@ -166,4 +166,5 @@ def _configure(connection: sqlite3.Connection, _: object) -> None:
         PRAGMA wal_autocheckpoint = {_BACKSTOP_BYTES // _PAGE_BYTES};
         PRAGMA journal_size_limit = {2 * _LOG_BYTES};
         PRAGMA foreign_keys = ON;
+        PRAGMA secure_delete = ON;
     """)
