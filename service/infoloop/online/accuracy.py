@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from infoloop.arrays import Array
 from infoloop.online.belief import Belief
-from infoloop.online.learner import RECENT_ROWS, Learner
+from infoloop.online.learner import Learner
 from infoloop.online.residuals import misfit
 from infoloop.online.snapshot import Stateful
 
@@ -24,8 +23,8 @@ class Gauge(Stateful):
     def __init__(self) -> None:
         self.value: float | None = None
         self.belief: Belief | None = None
-        self.weights = self.response = np.zeros(0)
-        self.errors: list[float] = []
+        self.weights = self.thetas = self.response = self.squares = np.zeros(0)
+        self.steps = self.stages = self.output = self.model = 0
 
     def measure(self, learner: Learner) -> float | None:
         """Run all the stages."""
@@ -35,36 +34,41 @@ class Gauge(Stateful):
 
     def advance(self, learner: Learner) -> bool:
         """Run one stage. Returns whether it was the last, which sets `value`."""
+        self.stages += 1
         with np.errstate(all="ignore"):
             if self.belief is None:
                 return self._begin(learner)
-            if not self.response.size:
-                steps = min(3 * self.belief.memory + self.belief.input_order, max(learner.history.length, 50))
-                self.response = self._weighted(self.belief, self.belief.mean, steps)
+            if self.stages == 2:
+                self._draw(self.belief, learner)
                 return False
-            return self._draw(self.belief, learner.spec.seed)
+            return self._compare(self.belief)
 
     def _begin(self, learner: Learner) -> bool:
-        model = learner.model
+        model, self.stages = learner.model, 1
         if not model or model.freedom < 10 or not model.excited or misfit(learner, belief := Belief(model)) is not None:
             self.value = None
             return True
-        spread = learner.history.x(RECENT_ROWS).std(axis=0)
-        self.belief, self.response, self.errors = belief, np.zeros(0), []
-        self.weights = np.where(spread > 0, 1 / spread, 0)[:, None]
+        self.belief, self.weights = belief, learner.output_weights()
         return False
 
-    def _draw(self, belief: Belief, seed: int) -> bool:
-        steps = len(self.response)
-        count = int(np.clip(_WORK / (steps * belief.outputs * (belief.mean.size + 100)), 1, 8))
-        for theta in belief.draws(np.random.default_rng([seed, len(self.errors)]), count):
-            self.errors.append(float(np.linalg.norm(self._weighted(belief, theta, steps) - self.response)))
+    def _draw(self, belief: Belief, learner: Learner) -> None:
         # The errors of many channels average out, so that each draw tells more.
-        if len(self.errors) < max(_MOST_DRAWS / self.response[0].size ** 0.5, _FEWEST_DRAWS):
-            return False
-        bound = (np.mean(self.errors) + 1.5 * np.std(self.errors, ddof=1)) / np.linalg.norm(self.response)
-        self.value, self.belief, self.errors = float(bound) if np.isfinite(bound) else None, None, []
-        return True
+        count = max(int(_MOST_DRAWS / np.sqrt(belief.outputs * belief.inputs)), _FEWEST_DRAWS)
+        self.thetas = np.concatenate([belief.mean[None], belief.draws(np.random.default_rng(learner.spec.seed), count)])
+        self.steps = min(3 * belief.memory + belief.input_order, max(learner.history.length, 50))
+        self.squares, self.output, self.model = np.zeros(count + 1), 0, 0
 
-    def _weighted(self, belief: Belief, theta: Array, steps: int) -> Array:
-        return self.weights * belief.impulse_response(theta, steps)
+    def _compare(self, belief: Belief) -> bool:
+        """Add to `squares`, an output at a time: the mean model's response first, then each draw's distance from it."""
+        for _ in range(1 + _WORK // (self.steps * (belief.mean.size + 200) + 20_000)):
+            theta = self.thetas[self.model]
+            response = belief.follow(theta, self.weights[self.output] * theta[self.output, None], self.steps)[1]
+            self.response = self.response if self.model else response
+            self.squares[self.model] += np.sum((response - self.response if self.model else response) ** 2)
+            self.output, self.model = divmod(self.output * len(self.thetas) + self.model + 1, len(self.thetas))
+            if self.output == belief.outputs:
+                errors = np.sqrt(self.squares[1:] / self.squares[0])
+                bound = float(errors.mean() + 1.5 * errors.std(ddof=1))
+                self.value, self.belief, self.thetas = bound if np.isfinite(bound) else None, None, np.zeros(0)
+                return True
+        return False

@@ -4,10 +4,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from infoloop.arrays import Array
+from infoloop.online.screen import wildness
 from infoloop.online.snapshot import Stateful
 
 _AUDITS = (20, 32, 64, 128, 256)
-_WILD = 10.0
+_APART = 10.0
 # The newest readings may be the start of a real response.
 _TOO_NEW = 3
 
@@ -51,7 +52,7 @@ def _wild_row(x: Array, u: Array, ar_order: int, input_order: int) -> int | None
     x = x - np.median(x[measured], axis=0)
     distance = np.abs(x[measured])
     second, first = np.sort(distance, axis=0)[-2:]
-    apart = (first > _WILD * second) & (second > 0)
+    apart = (first > _APART * second) & (second > 0)
     row = measured[distance[:, np.argmax(apart)].argmax()] if apart.any() else _misfit(x, u, ar_order, input_order)
     return int(row) if row is not None and row < len(x) - _TOO_NEW else None
 
@@ -73,4 +74,4 @@ def _misfit(x: Array, u: Array, ar_order: int, input_order: int) -> int | None:
     relief = residuals**2 / np.maximum(1 - (basis**2).sum(axis=1, keepdims=True), 1e-12)
     left = np.maximum((residuals**2).sum(axis=0) - relief, 1e-12 * (targets**2).sum(axis=0) + 1e-280)
     scores = (relief / left).max(axis=1) * freedom
-    return depth + int(rows[scores.argmax()]) if scores.max() > _WILD**2 else None
+    return depth + int(rows[scores.argmax()]) if scores.max() > wildness(freedom) ** 2 else None

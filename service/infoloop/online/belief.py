@@ -25,7 +25,7 @@ class Belief(Stateful):
         size = posterior.size
         self.outputs, self.inputs = posterior.outputs, posterior.inputs
         self.ar_order, self.input_order = posterior.ar_order, posterior.input_order
-        self.freedom = posterior.freedom
+        self.freedom, self.output_sizes = posterior.freedom, np.sqrt(posterior.energy[size:] + factor.TINY)
         self.root = factor.invert(posterior.factor, posterior.energy, 0, size)
         self.mean = np.ascontiguousarray((self.root @ posterior.factor[:size, size:]).T)
         self.noise_root = posterior.factor[size:, size:] / np.sqrt(self.freedom)
@@ -48,9 +48,6 @@ class Belief(Stateful):
         """
         return _follow(theta, reading, self.ar_order, self.inputs, steps, times)
 
-    def impulse_response(self, theta: Array, steps: int) -> Array:
-        return self.follow(theta, theta, steps)[1]
-
     @property
     def memory(self) -> int:
         """The steps in which all but a tenth of the response to an impulse, on any output, has passed.
@@ -61,10 +58,12 @@ class Belief(Stateful):
 
     @cached_property
     def _memory(self) -> int:
-        steps = 32 + 2 * self.input_order
+        # Many outputs are summed into three, which keep their slowest modes.
+        sums = np.arange(self.outputs) % 3 == np.arange(min(self.outputs, 3))[:, None]
+        reading, steps = sums / self.output_sizes @ self.mean, 32 + 2 * self.input_order
         while True:
             with np.errstate(all="ignore"):
-                passed = np.abs(self.impulse_response(self.mean, steps)).sum(axis=2).cumsum(axis=0)
+                passed = np.abs(self.follow(self.mean, reading, steps)[1]).sum(axis=2).cumsum(axis=0)
             if not (tame := (passed <= 1e3 * passed[2 * self.input_order + 7]).all(axis=1)).all():
                 return 1 + int(np.argmin(tame)) // 2
             memory = 1 + int(np.argmax(passed >= 0.9 * passed[-1], axis=0).max())

@@ -9,24 +9,25 @@ from infoloop.arrays import Array, kernel
 from infoloop.online.history import History
 
 # The first amplitude, and the most that it grows in one dead time.
-_START, _GROWTH = 2e-4, 8.0
+_START, _GROWTH = 2e-4, 10.0
 _CAUTION, _CREEP = 0.3, 1.5
 # Steps for a response to show, after its dead time.
 _RISE = 4
+_EVIDENCE_STEPS = 8
 
 
-def probing(history: History, limits: Array, max_delay: int) -> Array:
+def probing(history: History, limits: Array, max_delay: int, unseen: bool) -> Array:
     """The amplitudes for a probe without a model.
 
     All that the outputs swung lately is blamed on the inputs. These may grow as far as that swing, grown in
     proportion, would fit three times into the distance to the limits. Noise alone must not hold them down, so
-    they creep up as long as it would fit once.
+    they creep up as long as it would fit once, and go all that way if a model finds their effect `unseen` in the noise.
     """
     wait = max_delay + _RISE
     if history.length <= wait:
         return np.full(history.inputs, _START * _GROWTH ** (history.length / wait - 1 / wait))
     headroom = _headroom(history.x(2 * wait), limits)
-    growth = min(max(_CAUTION * headroom, min(headroom, _CREEP)), _GROWTH)
+    growth = min(max(_CAUTION * headroom, headroom if unseen else min(headroom, _CREEP)), _GROWTH)
     return _grown(history.u(2 * wait), wait, growth)
 
 
@@ -50,11 +51,14 @@ def _headroom(x: Array, limits: Array) -> float:
 
 @kernel
 def _grown(u: Array, wait: int, growth: float) -> Array:
-    """An input that was held still has shown nothing, however large it was."""
+    """Evidence is the highest running RMS of an input, since a lone pulse shows little. One held still shows nothing."""
     amplitude = np.empty(u.shape[1])
     for j in range(u.shape[1]):
         lowest = highest = u[0, j]
+        power = most = 0.0
         for t in range(len(u) - wait):
+            power += (u[t, j] ** 2 - power) / min(t + 1, _EVIDENCE_STEPS)
             lowest, highest = min(lowest, u[t, j]), max(highest, u[t, j])
-        amplitude[j] = min(max(growth * min(max(highest, -lowest), highest - lowest), _START), 1)
+            most = max(most, power) if t + 1 >= min(_EVIDENCE_STEPS, len(u) - wait) else most
+        amplitude[j] = min(max(growth * min(np.sqrt(most), highest - lowest), _START), 1)
     return amplitude

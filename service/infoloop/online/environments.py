@@ -47,7 +47,9 @@ class Programme(Stateful):
 
     def _safe_share(self, belief: Belief, limits: Array) -> float:
         """The share of the box at which the outputs' mean and five deviations use 70% of their first headroom."""
-        response = belief.impulse_response(belief.mean, min(3 * belief.memory, self.spec.design.environment_steps))
+        response = belief.follow(belief.mean, belief.mean, min(3 * belief.memory, self.spec.design.environment_steps))[
+            1
+        ]
         mean = response.sum(axis=0) @ self.middle
         reach = 5 * np.linalg.norm(response * self.sizes.max(axis=0) / GAUSSIAN_PEAK, axis=(0, 2))
         used = np.maximum([reach - mean, reach + mean], 1e-200)

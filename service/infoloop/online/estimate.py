@@ -15,6 +15,7 @@ from infoloop.online.actuators import Actuators
 from infoloop.online.belief import Belief
 from infoloop.online.checks import checked_table
 from infoloop.online.findings import findings
+from infoloop.online.history import History
 from infoloop.online.learner import Learner
 from infoloop.online.posterior import Posterior
 from infoloop.online.spec import MAX_MAGNITUDE, SessionSpec
@@ -26,7 +27,10 @@ MAX_PREDICTED_VALUES = 100_000
 
 @dataclass(frozen=True)
 class ArxModel:
-    """x_{t+1} = sum_i F[i] x_{t-i} + sum_j B[j] u_{t+1-j} + offset + e. Intervals hold 95%, as a last axis [low, high]."""
+    """x_{t+1} = sum_i F[i] x_{t-i} + sum_j B[j] u_{t+1-j} + offset + e.
+
+    Intervals hold 95%, and have a last axis of [low, high].
+    """
 
     F: Array
     B: Array
@@ -57,9 +61,10 @@ class Prediction:
 class Estimate:
     """A copy of an experiment's knowledge at one moment. It is cheap to take, and may be read in another thread."""
 
-    def __init__(self, spec: SessionSpec, learner: Learner) -> None:
+    def __init__(self, spec: SessionSpec, learner: Learner, afterwards: History | None = None) -> None:
         self._spec, self._actuators = spec, Actuators(spec.inputs)
         self._learner = deepcopy(learner, {id(spec): spec, id(learner.archive): None})
+        self._present = deepcopy(afterwards) or self._learner.history
 
     def model(self) -> ArxModel:
         """The posterior. Raises `too_few_samples` until there is one."""
@@ -95,7 +100,7 @@ class Estimate:
 
     def predict(self, u: ArrayLike) -> Prediction:
         """The measurements that the inputs `u`, (steps, inputs), would bring from the present state."""
-        belief, history = self._belief, self._learner.history
+        belief, history = self._belief, self._present
         proposed = self._actuators.scaled(checked_table(u, self._spec.inputs, "u", missing=False))
         if len(proposed) > (most := MAX_PREDICTED_VALUES // belief.outputs):
             raise DataError("too_large", f"u has {len(proposed)} rows; for this many outputs the limit is {most}")

@@ -1,15 +1,18 @@
 """One closed-loop experiment: a measurement goes in, the next input comes out."""
 
+from copy import deepcopy
 from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from infoloop.arrays import Array
 from infoloop.notices import DataError, Notice
 from infoloop.online.accuracy import Gauge
 from infoloop.online.actuators import Actuators
 from infoloop.online.checks import Values, checked_row, checked_table
 from infoloop.online.estimate import Estimate
+from infoloop.online.history import History
 from infoloop.online.learner import Learner
 from infoloop.online.planner import Planner
 from infoloop.online.rules import Rules
@@ -65,6 +68,7 @@ class Experiment(Stateful):
         self.ending: str | None = None
         self.crossings = 0
         self.sent = actuators.rest.copy()
+        self.afterwards: History | None = None
 
     @property
     def information(self) -> float:
@@ -97,9 +101,10 @@ class Experiment(Stateful):
                 raise DataError("bad_value", "applied is the input before this measurement, and step 0 has none")
             acting = checked_row(applied, self.spec.inputs, "applied", missing=False)
         t, self.t = self.t, self.t + 1
-        if self.status == "finished":
-            return Reply(self.t, self.sent.tolist(), "finished", self.gauge.value, _ENDINGS[self.ending or ""])
         previous = self.actuators.scaled(acting)
+        if self.status == "finished":
+            self._follow(reading, previous, gap)
+            return Reply(self.t, self.sent.tolist(), "finished", self.gauge.value, _ENDINGS[self.ending or ""])
         if t:
             self.learner.hold(previous)
         self.learner.observe(reading, gap or not t)
@@ -117,7 +122,7 @@ class Experiment(Stateful):
 
     def estimate(self) -> Estimate:
         """A copy of what is known now."""
-        return Estimate(self.spec, self.learner)
+        return Estimate(self.spec, self.learner, self.afterwards)
 
     def snapshot(self) -> Snapshot:
         """The whole state as arrays, from which `restore` goes on exactly as this experiment would."""
@@ -131,10 +136,21 @@ class Experiment(Stateful):
         experiment._context = context
         return experiment
 
+    def _follow(self, reading: Array, previous: Array, gap: bool) -> None:
+        """After the end nothing is learnt, since the rig may be switched off; but predictions need its state."""
+        history = self.afterwards = self.afterwards or deepcopy(self.learner.history)
+        history.hold(previous)
+        if gap:
+            history.interrupt()
+        history.append(reading - self.learner.origin)
+        if np.isnan(reading).any():
+            history.interrupt()
+
     def _gauge(self, t: int) -> None:
         if t >= self.next_gauging and self.gauge.advance(self.learner):
             samples = self.learner.model.weight if self.learner.model else 0
-            self.next_gauging = t + 2 + int(samples / (25 if self.spec.stop.relative_error else 8))
+            pause = samples / 25 if self.spec.stop.relative_error else max(samples / 8, 4 * self.gauge.stages)
+            self.next_gauging = t + 2 + int(pause)
 
     def _reason_to_end(self, t: int) -> str | None:
         stop, programme, error = self.spec.stop, self.planner.programme, self.gauge.value

@@ -15,10 +15,10 @@ from infoloop.online.spec import SessionSpec
 
 _DRAWS = 16
 # Few draws may understate the spread of the models.
-_ALLOWANCE = 1.3
+_ALLOWANCE = 1.2
 # An exploring plan goes only this share of the way from what was seen to the limit.
-_APPROACH = 0.5
-_DISTANT_TIMES = 24
+_APPROACH = 0.65
+_DISTANT_TIMES, _LONGEST_TAIL = 24, 1024
 
 
 class Fence(Stateful):
@@ -50,7 +50,7 @@ class Fence(Stateful):
         belief, knots, spec = self.belief, self.knots, self.spec
         limited = np.flatnonzero(np.isfinite(self.limits).any(axis=0))
         room, near = self.room[limited], spec.model.max_delay + 8
-        last = max(2 * knots.reach, knots.reach + near + 2)
+        last = knots.reach + max(min(belief.memory, self.made, _LONGEST_TAIL), near + 2)
         times = thinning(near, min(near + _DISTANT_TIMES, last), last)
         thetas = [belief.mean, *belief.draws(np.random.default_rng([spec.seed, self.made]), _DRAWS)]
         with np.errstate(all="ignore"):
@@ -70,9 +70,10 @@ class Fence(Stateful):
         limits, seen = self.limits[:, limited] / room, self.seen[:, limited] / room
         return Terms(
             columns=belief.columns,
-            free=free.reshape(-1, free.shape[2]),
-            forced=forced.reshape(-1, forced.shape[2]),
+            free=free.reshape(-1, free.shape[2]).T.copy(),
+            forced=forced.reshape(-1, forced.shape[2]).T.copy(),
             steering=forced[0] * steerable[:, None],
+            steerable=bool(steerable.any()),
             noise=noise,
             limited=limited,
             near=near,

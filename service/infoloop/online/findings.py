@@ -27,7 +27,8 @@ def findings(spec: SessionSpec, learner: Learner, belief: Belief, spectral_radiu
         )
         found.append(Notice("correlated_residuals", message))
     if spectral_radius >= 1:
-        message = f"the model has a pole of magnitude {spectral_radius:.4f}: the plant integrates, is unstable, or needs a longer run"
+        cause = "the plant integrates, is unstable, or needs a longer run"
+        message = f"the model has a pole of magnitude {spectral_radius:.4f}: {cause}"
         found.append(Notice("unstable_model", message))
     if wild := learner.screen.wild + learner.restarts:
         found.append(

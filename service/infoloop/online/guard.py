@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from infoloop.arrays import Array, kernel
+from infoloop.arrays import Array, Indices, kernel
 from infoloop.notices import Notice
 from infoloop.online import envelope
 from infoloop.online.actuators import Actuators
 from infoloop.online.fence import Fence
 from infoloop.online.horizon import Horizon
+from infoloop.online.knots import Knots
 from infoloop.online.learner import Learner
 from infoloop.online.prospect import RESERVE, Prospect
 from infoloop.online.region import Region, Rows
@@ -30,10 +31,11 @@ Explore = Callable[[Array, Region, Rows], Array]
 
 
 class Guard(Stateful):
-    """Finds the safe plan nearest to rest, then goes from it toward an exploring plan as far as the margins allow.
+    """Lets through as much of an exploring input as leaves it safe to go to rest right afterwards.
 
-    Until there is a `fence`, and whenever its model is too vague to vouch even for rest, it probes with a small
-    random input instead.
+    So safety never hangs on a clever plan being played out, and an experiment may end at any step. Where noise or a new
+    model has made rest unsafe all the same, it steers. Until a `fence` sees the inputs' effect, and whenever it is too
+    vague to vouch even for rest, it probes with a small random input.
     """
 
     def __init__(self, spec: SessionSpec, actuators: Actuators, rules: Rules) -> None:
@@ -74,44 +76,69 @@ class Guard(Stateful):
         if not prospect:
             return self._probe(learner, t) if explore else np.zeros(inputs), notice
         region = Region(self.actuators, horizon.knots, previous, envelope.planning(history, self.spec.model.max_delay))
-        last = horizon.knots.shifted(horizon.plan)
-        horizon.plan, paths, excess = self._safest(prospect, region, horizon.knots.reach)
+        horizon.plan = horizon.knots.shifted(horizon.plan)
+        safe, paths, excess = self._safest(prospect, region, horizon.knots, previous)
         if excess > _TOLERANCE and prospect.excess(paths[:1]) > _TOLERANCE:
-            return horizon.plan[:inputs], NO_SAFE_PLAN
-        if explore:
-            if excess > _TOLERANCE:
-                # Only new data can sharpen a vague model, so probing goes on.
-                bold = horizon.plan.copy()
-                bold[:inputs] += self._probe(learner, t)
-            else:
-                bold = explore(last, region, prospect.rows(prospect.paths(last), exploring=True))
-            horizon.plan += prospect.boldest_share(paths, prospect.paths(bold)) * (bold - horizon.plan)
-        return horizon.plan[:inputs], notice
+            return safe[:inputs], NO_SAFE_PLAN
+        if not explore:
+            return safe[:inputs], notice
+        if excess > _TOLERANCE or not prospect.steerable:
+            # Only new data can sharpen a vague model, so probing goes on.
+            horizon.plan = safe + self._retreat(self._probe(learner, t, not prospect.steerable), horizon.knots, 0)
+        else:
+            horizon.plan = explore(horizon.plan, region, prospect.rows(prospect.paths(horizon.plan), exploring=True))
+        first, way = safe[:inputs], horizon.plan[:inputs] - safe[:inputs]
+        return first + self._share(prospect, horizon, safe, paths) * way, notice
 
-    def _safest(self, prospect: Prospect, region: Region, reach: int) -> tuple[Array, Array, float]:
+    def _share(self, prospect: Prospect, horizon: Horizon, safe: Array, paths: Array) -> float:
+        """How much of the way from the `safe` plan's first input to the exploring plan's may be gone.
+
+        As much as keeps the margins if rest follows at once. Or more, if the whole plan keeps them and rest, followed
+        at once, would still keep the expected outputs inside their limits.
+        """
+        first = slice(len(self.spec.inputs))
+        start, end = (prospect.paths(self._retreat(plan[first], horizon.knots, 0)) for plan in (safe, horizon.plan))
+        if (share := prospect.boldest_share(start, end)) == 1:
+            return share
+        planned = prospect.boldest_share(paths, prospect.paths(horizon.plan))
+        return max(share, min(planned, prospect.boldest_share(start[:1], end[:1], margins=False)))
+
+    def _safest(self, prospect: Prospect, region: Region, knots: Knots, previous: Array) -> tuple[Array, Array, float]:
         """The way to rest, bent as far as steering makes it safer. Returns it with its paths and their excess.
 
         An experiment that is ending steers only where the mean model says that it must, and only for so long.
         """
-        plan = np.zeros(len(region.low))
-        if self.actuators.rate_limited:
-            plan = region.nearest(plan)
+        plan = self._retreat(previous, knots, 1)
         paths = prospect.paths(plan)
-        if self.stopping and (self.stopping > reach or prospect.excess(paths[:1]) < RESERVE / 2):
+        if self.stopping and (self.stopping > knots.reach or prospect.excess(paths[:1]) < RESERVE / 2):
             return plan, paths, 0.0
         if (excess := prospect.excess(paths)) <= 0:
             return plan, paths, excess
         steered = region.nearest(plan, prospect.rows(paths, exploring=False))
         steered_paths = prospect.paths(steered)
-        if (excess := prospect.excess(steered_paths)) <= RESERVE / 2:
+        if (excess := prospect.excess(steered_paths)) <= 0:
             return steered, steered_paths, excess
         share = prospect.safest_share(paths, steered_paths)
         paths += share * (steered_paths - paths)
         return plan + share * (steered - plan), paths, prospect.excess(paths)
 
-    def _probe(self, learner: Learner, t: int) -> Array:
-        amplitude = envelope.probing(learner.history, self.limits - learner.origin, self.spec.model.max_delay)
+    def _retreat(self, u: Array, knots: Knots, age: int) -> Array:
+        """The plan that goes to rest as fast as it may, from an input `u` of `age` steps before its first."""
+        return _ramp(u, self.actuators.change, knots.times, age)
+
+    def _probe(self, learner: Learner, t: int, unseen: bool = False) -> Array:
+        amplitude = envelope.probing(learner.history, self.limits - learner.origin, self.spec.model.max_delay, unseen)
         return self.rules.random(t, *np.clip([self.actuators.low, self.actuators.high], -amplitude, amplitude))
+
+
+@kernel
+def _ramp(u: Array, change: Array, times: Indices, age: int) -> Array:
+    plan = np.empty((len(times) - 1) * len(u))
+    for j in range(len(times) - 1):
+        for i in range(len(u)):
+            way = change[i] * (times[j] + age) if times[j] + age else 0.0
+            plan[j * len(u) + i] = u[i] - min(max(u[i], -way), way)
+    return plan
 
 
 @kernel

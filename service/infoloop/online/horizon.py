@@ -13,8 +13,8 @@ from infoloop.online.signals import Signals
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 
-# The most knots, and the most values, of a plan on a plain box and of one under further constraints.
-_FREE_PLAN, _CONSTRAINED_PLAN = (32, 216), (24, 72)
+# The most knots, and the most values, of a plan: each kind of constraint makes a value dearer to search.
+_FREE_PLAN, _RATE_LIMITED_PLAN, _GUARDED_PLAN = (32, 216), (24, 72), (12, 48)
 _LONGEST_REACH = 1024
 # A constrained search tries a second start once in this many steps.
 _RESTART = 4
@@ -31,7 +31,8 @@ class Horizon(Stateful):
 
     def fit_to(self, belief: Belief, samples: float) -> None:
         """Reach as far as the plant remembers, but not beyond what the data can tell."""
-        knots, values = _CONSTRAINED_PLAN if self.spec.limited or self.actuators.rate_limited else _FREE_PLAN
+        unguarded = _RATE_LIMITED_PLAN if self.actuators.rate_limited else _FREE_PLAN
+        knots, values = _GUARDED_PLAN if self.spec.limited else unguarded
         count = max(min(knots, values // belief.inputs), 4)
         if (reach := self.spec.design.horizon or 1) == 1:
             reach = int(max(min(belief.memory, samples / 2, _LONGEST_REACH, 2 * count**2), count))

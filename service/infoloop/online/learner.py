@@ -13,6 +13,8 @@ from infoloop.online.spec import SessionSpec
 
 RECENT_ROWS = 400
 _MOST_RESTARTS = 4
+# The guard has more lags than the data ask for, so that its uncertainty covers modes that have not shown yet.
+_SPARE_LAGS = 4
 # Where orders are chosen, predictions may stand in for missing values at lags beyond this one.
 _MEASURED_LAGS = 4
 
@@ -37,7 +39,7 @@ class Learner(Stateful):
         self.stated = self.model is not None
         self.archive = Archive(self.spec) if self.spec.limited or not self.stated else None
         self.model_search = OrderSearch([0, 1], [options.ar_order, options.input_order])
-        self.guard_search = OrderSearch([2, options.max_delay + 1], [None, None])
+        self.guard_search = OrderSearch([1, options.max_delay + 1], [None, None], _SPARE_LAGS)
         self.next_review, self.guards_turn = 0, False
         self.history = History(outputs, inputs, RECENT_ROWS + max(posterior.depth for posterior in self._posteriors()))
         self.screen = Screen(outputs)
@@ -77,6 +79,11 @@ class Learner(Stateful):
             self.observe(reading, gap)
             self.hold(held)
             gap = lost
+
+    def output_weights(self) -> Array:
+        """One over each output's recent standard deviation, by which outputs of any unit can be compared."""
+        spread = self.history.x(RECENT_ROWS).std(axis=0)
+        return 1 / np.where(spread > 0, spread, np.inf)
 
     def _posteriors(self) -> list[Posterior]:
         tiers = self.archive.tiers if self.archive else []

@@ -52,11 +52,11 @@ class OrderSearch(Stateful):
     dead time for an input order above the AR order.
     """
 
-    def __init__(self, lowest: list[int], stated: list[int | None]) -> None:
-        """Each is a pair: the AR order and the input order."""
+    def __init__(self, lowest: list[int], stated: list[int | None], spare: int = 0) -> None:
+        """`lowest` and `stated` are pairs of the AR order and the input order. `spare` lags are added to the best."""
         self.lowest = [least if order is None else order for least, order in zip(lowest, stated, strict=True)]
         self.highest = [2 * MAX_ORDER if order is None else order for order in stated]
-        self.orders, self.stage = self.lowest, 0
+        self.orders, self.spare, self.stage = self.lowest, spare, 0
 
     @property
     def under_way(self) -> bool:
@@ -71,6 +71,7 @@ class OrderSearch(Stateful):
         candidates = np.clip(np.arange(tier.depth + 1)[:, None], self.lowest, highest)
         orders = np.minimum(self.orders, highest).tolist()
         if stage == 3:
+            orders = np.minimum(np.add(orders, self.spare), highest).tolist()
             unchanged = present and [present.ar_order, present.input_order] == orders
             return present if unchanged else tier.reduced(*orders)
         if stage == 1:

@@ -22,6 +22,8 @@ from infoloop.online.spec import SessionSpec
 # The models that plans are judged by are renewed when the data have grown by this share, or after so many steps.
 _STALE_SHARE, _STALE_STEPS = 1 / 20, 5000
 _GUARD_FREEDOM = 25
+# The weight of information at the end of a plan. Under limits far plans are seldom played, so it is less.
+_DISCOUNT, _GUARDED_DISCOUNT = 0.6, 1e-3
 # Recent squared errors this many times larger than expected mean that the plant has changed.
 _UNREST = 4.0
 
@@ -97,4 +99,5 @@ class Planner(Stateful):
             self.renewed = history.length
             self.next_renewal = history.length + int(np.clip(_STALE_SHARE * model.weight, 2, _STALE_STEPS))
         if self.looks_ahead and self.renewed and (not due or not horizon.outlook):
-            horizon.outlook = Outlook(Belief(model), horizon.knots)
+            weights = None if learner.stated else learner.output_weights()
+            horizon.outlook = Outlook(Belief(model), horizon.knots, _GUARDED_DISCOUNT if guard else _DISCOUNT, weights)

@@ -14,8 +14,8 @@ from infoloop.online.region import Rows
 
 # Shares of an output's room: what is always kept free, and what distant uncertainty may take.
 RESERVE, _DISTANT_MARGIN = 0.02, 0.6
-# An exploring plan keeps wider margins than it must, so that noise seldom pushes it out of them.
-_BUFFER = 1.1
+# Plans keep this share of their margins more than they must, so that noise seldom pushes them out.
+_CUSHION = 0.1
 
 
 class Terms(NamedTuple):
@@ -23,11 +23,13 @@ class Terms(NamedTuple):
 
     columns: Indices
     free: Array
-    """(models * rows, regressor): the mean model's predictions, then each drawn one's share of their deviation."""
+    """(regressor, models * rows): the mean model's predictions, then each drawn one's share of their deviation."""
     forced: Array
-    """(models * rows, plan), likewise."""
+    """(plan, models * rows), likewise."""
     steering: Array
     """(rows, plan): the mean model's, with zeros for the rows that cannot be steered."""
+    steerable: bool
+    """Whether any can."""
     noise: Array
     """(times, limited): variances."""
     limited: Indices
@@ -44,46 +46,71 @@ class Prospect:
     """`paths`, (models, rows), are what the models predict under a plan. They are affine in it."""
 
     def __init__(self, terms: Terms, state: Array, unrest: Array) -> None:
-        self._terms, self._idle = terms, (terms.free @ state).reshape(-1, len(terms.steering))
-        self._margin = terms.noise, terms.quantile * np.sqrt(np.maximum(unrest[terms.limited], 1)), terms.near
+        self._terms, self._idle = terms, _product(terms.free, state, np.zeros((1, len(terms.steering))))
+        self.steerable = terms.steerable
+        self._margin = terms.noise, terms.quantile, unrest[terms.limited], terms.near
 
     def paths(self, plan: Array) -> Array:
-        return self._idle + (self._terms.forced @ plan).reshape(self._idle.shape)
+        return _product(self._terms.forced, plan, self._idle)
 
     def rows(self, paths: Array, exploring: bool) -> Rows:
-        """Constraints that keep a plan inside the margins that these paths need."""
+        """Constraints that keep a plan inside the margins that these paths need, and their cushions."""
         terms = self._terms
-        margin, within = _margins(paths, *self._margin), terms.approach if exploring else terms.limits
-        return Rows(terms.steering, *_narrowed(terms.limits, within, margin, _BUFFER if exploring else 1.0, self._idle))
+        within = terms.approach if exploring else terms.limits
+        return Rows(terms.steering, *_narrowed(terms.limits, within, _margins(paths, *self._margin), self._idle))
 
     def excess(self, paths: Array) -> float:
         """How far the predictions, with their margins, pass the limits. Give paths[:1] to trust the mean model."""
-        return _excess(paths, paths, 0.0, *self._margin, self._terms.limits).max()
+        return _worst_excess(paths, _margins(paths, *self._margin), self._terms.limits)
 
     def safest_share(self, paths: Array, steered: Array) -> float:
-        """How much of the way from `paths` to `steered` leaves the least excess. Steering for a slight gain is
-        not worth the risk that the model is wrong.
-        """
-        shares = np.array([0, 0.125, 0.25, 0.5, 0.75, 1])
-        excess = [_excess(paths, steered, share, *self._margin, self._terms.limits) for share in shares]
-        return shares[np.argmin((np.maximum(excess, 0) ** 2).sum(axis=1) * (1 + shares))]
+        """How much of the way from `paths` to `steered` is expected to pass the limits least.
 
-    def boldest_share(self, safe: Array, bold: Array) -> float:
-        """How much of the way from the `safe` paths to the `bold` ones adds no excess."""
-        return _boldest_share(safe, bold, *self._margin, self._terms.limits)
+        Steering for a slight gain is not worth the risk that the model is wrong.
+        """
+        low, high = self._terms.limits
+
+        def danger(share: float) -> float:
+            mixed = paths + share * (steered - paths)
+            width = (_margins(mixed, *self._margin) + RESERVE) / (2 * self._terms.quantile)
+            beyond = np.maximum(mixed[0] - high, low - mixed[0])
+            return (1 + share / 3) * np.sum(width * np.logaddexp(0, beyond / width))
+
+        return min([0, 0.25, 0.5, 0.75, 1], key=danger)
+
+    def boldest_share(self, safe: Array, bold: Array, margins: bool = True) -> float:
+        """How much of the way from the `safe` paths to the `bold` ones keeps the limits, with or without margins."""
+        noise, quantile, *rest = self._margin
+        return _boldest_share(safe, bold, noise, quantile if margins else 0.0, *rest, self._terms.limits)
 
 
 @kernel
-def _margins(paths: Array, noise: Array, quantile: Array, near: int) -> Array:
-    margin = noise.copy().ravel()
+def _product(matrix: Array, vector: Array, base: Array) -> Array:
+    """Paths: `base`, repeated if it has one row, plus vector' matrix. Most plans are zero after their first knots."""
+    paths = np.empty((matrix.shape[1] // base.shape[1], base.shape[1]))
+    for s in range(len(paths)):
+        for i in range(paths.shape[1]):
+            paths[s, i] = base[min(s, len(base) - 1), i]
+    flat = paths.ravel()
+    for j in range(len(vector)):
+        if vector[j] != 0:
+            for i in range(len(flat)):
+                flat[i] += vector[j] * matrix[j, i]
+    return paths
+
+
+@kernel
+def _margins(paths: Array, noise: Array, quantile: float, unrest: Array, near: int) -> Array:
+    """Errors larger than expected are often a bias, which builds up faster than noise; so unrest counts twice."""
+    margin = np.zeros(noise.size)
     for s in range(1, len(paths)):
         for i in range(len(margin)):
             margin[i] += paths[s, i] ** 2
-    for j in range(len(quantile)):
-        most = 1e6
+    for j in range(len(unrest)):
+        deviations, most = quantile * np.sqrt(max(unrest[j], 1.0) * max(unrest[j] / 1.5, 1.0)), 1e6
         for t in range(len(noise)):
-            i = t * len(quantile) + j
-            wanted = quantile[j] * np.sqrt(margin[i])
+            i = t * len(unrest) + j
+            wanted = deviations * np.sqrt(margin[i] + noise[t, j])
             margin[i] = wanted if wanted < most else most
             if t == near - 1:
                 most = max(margin[i], _DISTANT_MARGIN)
@@ -91,39 +118,46 @@ def _margins(paths: Array, noise: Array, quantile: Array, near: int) -> Array:
 
 
 @kernel
-def _narrowed(limits: Array, within: Array, margin: Array, buffer: float, idle: Array) -> tuple[Array, Array]:
-    low, high = np.empty(len(margin)), np.empty(len(margin))
+def _narrowed(limits: Array, within: Array, margin: Array, idle: Array) -> tuple[Array, Array, Array]:
+    low, high, slack = np.empty(len(margin)), np.empty(len(margin)), np.empty(len(margin))
     for i in range(len(margin)):
-        bottom = max(limits[0, i] + buffer * margin[i], within[0, i])
-        top = min(limits[1, i] - buffer * margin[i], within[1, i])
+        kept = margin[i] + _CUSHION * (margin[i] + RESERVE)
+        bottom, top = max(limits[0, i] + kept, within[0, i]), min(limits[1, i] - kept, within[1, i])
         if bottom > top:
             bottom = top = (bottom + top) / 2
-        low[i], high[i] = bottom - idle[0, i], top - idle[0, i]
-    return low, high
+        low[i], high[i], slack[i] = bottom - idle[0, i], top - idle[0, i], min(margin[i] + RESERVE, 1.0)
+    return low, high, slack
 
 
 @kernel
-def _excess(start: Array, end: Array, share: float, noise: Array, quantile: Array, near: int, limits: Array) -> Array:
-    """Each row's excess, `share` of the way from the paths `start` to `end`."""
-    paths = start.copy()
-    for s in range(len(paths) if share else 0):
-        for i in range(paths.shape[1]):
-            paths[s, i] += share * (end[s, i] - start[s, i])
-    excess = _margins(paths, noise, quantile, near)
-    for i in range(len(excess)):
-        excess[i] += max(paths[0, i] - limits[1, i], limits[0, i] - paths[0, i])
-    return excess
+def _worst_excess(paths: Array, margin: Array, limits: Array) -> float:
+    worst = -np.inf
+    for i in range(len(margin)):
+        worst = max(worst, margin[i] + max(paths[0, i] - limits[1, i], limits[0, i] - paths[0, i]))
+    return worst
 
 
 @kernel
-def _boldest_share(safe: Array, bold: Array, noise: Array, quantile: Array, near: int, limits: Array) -> float:
-    """By bisection, since the excess is convex along the way."""
-    allowed = _excess(safe, bold, 0.0, noise, quantile, near, limits)
+def _boldest_share(
+    safe: Array, bold: Array, noise: Array, quantile: float, unrest: Array, near: int, limits: Array
+) -> float:
+    """By bisection, since the excess is convex along the way.
+
+    Each row is held to limits of its own. It keeps half its cushion if it has that much, and otherwise may lose a
+    little, or a row that no input can help would stop all exploring.
+    """
+    margin, own, paths = _margins(safe, noise, quantile, unrest, near), limits.copy(), safe.copy()
+    for i in range(len(margin)):
+        cushion = _CUSHION * (margin[i] + RESERVE)
+        excess = margin[i] + max(safe[0, i] - limits[1, i], limits[0, i] - safe[0, i])
+        allowed = excess + cushion / 3 if excess > 0 else max(-cushion / 2, min(excess + cushion / 3, 0.0))
+        own[0, i], own[1, i] = own[0, i] - allowed, own[1, i] + allowed
     good, share, stride = 0.0, 1.0, 0.5
     while good < 1 and stride > 0.002:
-        excess, fits = _excess(safe, bold, share, noise, quantile, near, limits), True
-        for i in range(len(excess)):
-            fits &= excess[i] <= max(allowed[i], 0) + RESERVE / 2
+        for s in range(len(paths)):
+            for i in range(len(margin)):
+                paths[s, i] = safe[s, i] + share * (bold[s, i] - safe[s, i])
+        fits = _worst_excess(paths, _margins(paths, noise, quantile, unrest, near), own) <= 0
         good = share if fits else good
         share, stride = share + (stride if fits else -stride), stride / 2
     return good

@@ -11,24 +11,25 @@ from infoloop.online.projection import project
 from infoloop.online.quadratic import half_gradient
 
 # Softness, as `project` takes it.
-_HARD, _SOFT = 1e-9, 1e-4
+_HARD, _SOFT = 1e-9, 5e-3
 # How far past the region an ascent step aims, in amplitudes. A long step lands near a vertex.
 _STRIDE = 40.0
 
 
 class Rows(NamedTuple):
-    """low <= matrix plan <= high."""
+    """low <= matrix plan <= high. Where no plan can meet them all, rows give way in proportion to their `slack`."""
 
     matrix: Array
     low: Array
     high: Array
+    slack: Array
 
 
 class Region:
     """The inputs' bounds and rates as constraints on a plan, from one state.
 
     The plan stays within `amplitude` of rest, or gets there as fast as it may. It is searched in units of that
-    amplitude. Constraints on the outputs give way where no plan can meet them.
+    amplitude.
     """
 
     def __init__(self, actuators: Actuators, knots: Knots, previous: Array, amplitude: Array) -> None:
@@ -45,7 +46,7 @@ class Region:
         return self.nearest(_uphill(plan, G, g, self._scale), outputs)
 
     def _no_rows(self) -> Rows:
-        return Rows(self._hard[0][:0], self.low[:0], self.low[:0])
+        return Rows(self._hard[0][:0], self.low[:0], self.low[:0], self.low[:0])
 
 
 @kernel
@@ -75,7 +76,15 @@ def _inputs_rows(
 
 @kernel
 def _nearest(
-    target: Array, scale: Array, hard: Array, hard_low: Array, hard_high: Array, soft: Array, low: Array, high: Array
+    target: Array,
+    scale: Array,
+    hard: Array,
+    hard_low: Array,
+    hard_high: Array,
+    soft: Array,
+    low: Array,
+    high: Array,
+    slack: Array,
 ) -> Array:
     count, size = len(hard) + len(soft), len(target)
     matrix, bounds, aim = np.empty((count, size)), np.empty((3, count)), np.empty(size)
@@ -85,7 +94,7 @@ def _nearest(
             matrix[i, j] = hard[i, j]
     for i in range(len(soft)):
         at = len(hard) + i
-        bounds[0, at], bounds[1, at], bounds[2, at] = low[i], high[i], _SOFT
+        bounds[0, at], bounds[1, at], bounds[2, at] = low[i], high[i], _SOFT * slack[i] ** 2
         for j in range(size):
             matrix[at, j] = soft[i, j] * scale[j]
     for j in range(size):

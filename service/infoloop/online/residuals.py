@@ -1,8 +1,9 @@
 """Whether a model's residuals are as patternless as noise."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
-from infoloop.arrays import Array, kernel
+from infoloop.arrays import Array
 from infoloop.online.belief import Belief
 from infoloop.online.learner import RECENT_ROWS, Learner
 
@@ -25,27 +26,19 @@ def misfit(learner: Learner, belief: Belief) -> int | None:
     # What is left of an exact fit is rounding, which need not be white.
     residuals /= np.where(size > 1e-8 * np.linalg.norm(targets, axis=0), size, np.inf)[:, None]
     inputs = history.rows[rows[0] : rows[-1] + 1, model.outputs : -1]
-    scores = _scores(residuals, (inputs - inputs.mean(axis=0)).T.copy(), learner.spec.model.max_delay)
+    past_inputs = _lagged((inputs - inputs.mean(axis=0)).T, learner.spec.model.max_delay).reshape(-1, len(inputs))
+    own_past = _lagged(residuals, _OWN_LAGS)[:, :-1]
+    scores = np.maximum(
+        _scores(past_inputs, residuals.T).max(axis=0), _scores(own_past, residuals[..., None]).max(axis=(1, 2))
+    )
     return int(scores.argmax()) if scores.max() > _SIGNIFICANT else None
 
 
-@kernel
-def _scores(residuals: Array, inputs: Array, max_delay: int) -> Array:
-    scores = np.zeros(len(residuals))
-    for i, residual in enumerate(residuals):
-        for lag in range(1, _OWN_LAGS + 1):
-            scores[i] = max(scores[i], _score(residual[lag:], residual))
-        for signal in inputs:
-            for lag in range(max_delay + 1):
-                scores[i] = max(scores[i], _score(residual[lag:], signal))
-    return scores
+def _lagged(signals: Array, lags: int) -> Array:
+    """Each row delayed by `lags` steps down to 0, (signals, lags + 1, time)."""
+    return sliding_window_view(np.hstack([np.zeros((len(signals), lags)), signals]), signals.shape[1], axis=1)
 
 
-@kernel
-def _score(late: Array, early: Array) -> float:
-    """A sum of products in its own standard errors, which holds where the noise's size changes too."""
-    total = squares = 0.0
-    for t in range(len(late)):
-        total += late[t] * early[t]
-        squares += (late[t] * early[t]) ** 2
-    return abs(total) / np.sqrt(squares + 1e-300)
+def _scores(early: Array, late: Array) -> Array:
+    """Sums of products in their own standard errors, which hold where the noise's size changes too."""
+    return np.abs(early @ late) / np.sqrt(early**2 @ late**2 + 1e-300)

@@ -13,6 +13,11 @@ from infoloop.online.snapshot import Stateful
 _ABSURD, _MOST_ABSURD = 10, 5
 
 
+def wildness(freedom: float) -> float:
+    """An error, in scales of a Student t, that Gaussian noise reaches less than once in a hundred million times."""
+    return 7 + 120 / freedom if freedom >= 10 else 19 * (10 / freedom) ** 2
+
+
 class Screen(Stateful):
     """Puts the prediction in the place of a reading that is missing or wild.
 
@@ -30,7 +35,7 @@ class Screen(Stateful):
     def check(self, history: History, judge: Posterior | None) -> bool | None:
         """Judge the newest row. Returns whether the suspect before it was real, or None if there was none."""
         self.surprise = judge.forecast(history, self.expected) if judge else math.nan
-        gate = 7 + 120 / judge.freedom if judge else math.inf
+        gate = wildness(judge.freedom) if judge else math.inf
         if self.surprise <= gate and self.suspect is None:
             self.absurd = 0
             return None
