@@ -3,8 +3,10 @@
 Each plant runs under its output limits until the true error of the impulse response, checked every 4% of the steps,
 has been below 2% three times in a row, and for at least 500 steps. The PRBS is played in open loop, at the largest
 amplitude that keeps that very run inside the limits, which only a knowledge of the true plant can give. The same
-estimator learns from both. A run that is not there after 20,000 steps counts as 20,000. The second table repeats this
-without output limits, where the PRBS has the whole input range.
+estimator learns from both. A run that is not there after 20,000 steps counts as 20,000.
+
+Loose limits are 15 to 60% of the most that the input could cause, so that a PRBS is often safe at full size. Under
+tight ones the input is ten times as strong.
 """
 
 import multiprocessing
@@ -21,6 +23,7 @@ from infoloop_sim.rigs import random_plant
 from infoloop_sim.scores import impulse_error
 
 TARGET, SHORTEST, LONGEST = 0.02, 500, 20_000
+CASES = [("tight", True, 10, 300), ("loose", True, 1, 300), ("none", False, 1, 100)]
 CHECKS = np.unique(np.geomspace(20, LONGEST, 180).round().astype(int))
 
 
@@ -74,20 +77,24 @@ def open_loop(plant, limits, safe_for):
     return steps_needed(plant, experiment, step)
 
 
-def trial(seed, limits):
-    ours, peak = closed_loop(random_plant(seed, max_delay=20), limits)
-    return ours, open_loop(random_plant(seed, max_delay=20), limits, max(ours, SHORTEST)), peak
+def trial(seed, limits, strength):
+    plant = random_plant(seed, max_delay=20)
+    plant = replace(plant, B=strength * plant.B)
+    ours, peak = closed_loop(replace(plant), limits)
+    return ours, open_loop(plant, limits, max(ours, SHORTEST)), peak
 
 
 def rows(quick):
     warm_up()
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        for limits, count in ((True, 300), (False, 100)):
+        for name, limits, strength, count in CASES:
             seeds = range(1000, 1000 + (count // 25 if quick else count))
-            ours, prbs, peaks = np.transpose(list(pool.map(partial(trial, limits=limits), seeds)))
-            safety = {"runs with a violation": int(np.sum(peaks > 1)), "highest peak": peaks.max()} if limits else {}
-            low, median, high = np.quantile(prbs / ours, [0.1, 0.5, 0.9])
-            yield {"plants": len(seeds), **safety} | {
+            ours, prbs, peaks = np.transpose(list(pool.map(partial(trial, limits=limits, strength=strength), seeds)))
+            yield {
+                "output limits": name,
+                "plants": len(seeds),
+                "runs with a violation": int(np.sum(peaks > 1)) if limits else None,
+                "highest peak": peaks.max() if limits else None,
                 "median steps": np.median(ours),
                 "with PRBS": np.median(prbs),
                 "fewer by, median": median,

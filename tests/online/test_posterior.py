@@ -119,3 +119,11 @@ def test_predictions_and_responses_agree_with_the_plant():
     assert 0.88 < np.mean((prediction.lower[:-1] <= x) & (x <= prediction.upper[:-1])) < 0.995
     assert np.abs(prediction.mean[:-1] - x).max() < 0.5
     assert estimate.responses().step.value[-1, 0, 0] == pytest.approx(log.plant.impulse_response().sum(), rel=0.02)
+
+
+def test_after_the_end_the_model_stays_and_predictions_follow_the_plant():
+    log = run(arx([0.95], [1], noise=0.001), 200, stop={"max_steps": 200})
+    before = log.model()
+    run(log.plant, 300, log.experiment)
+    np.testing.assert_array_equal(log.model().F, before.F)
+    assert log.experiment.estimate().predict([[1.0]]).mean.item() == pytest.approx(1, abs=0.02)

@@ -55,7 +55,7 @@ def test_knots_rise_to_their_reach_and_their_effect_is_a_convolution(count, reac
 def test_the_outlook_values_a_plan_as_a_simulation_does():
     log = run(arx(resonance(0.8, 0.5), [1, 0.5]), 200, model=orders(2, 2), design={"objective": "random"})
     learner, model, knots = log.experiment.learner, log.model(), Knots(8, 20)
-    G, g = Outlook(Belief(learner.model), knots).quadratic(learner.history)
+    G, g = Outlook(Belief(learner.model), knots, 0.6).quadratic(learner.history)
     rows, _ = regression(log.x, log.u, 2, 2)
 
     def simulated(plan):
@@ -65,7 +65,7 @@ def test_the_outlook_values_a_plan_as_a_simulation_does():
             x.append(model.F.ravel() @ [x[t], x[t - 1]] + model.B.ravel() @ [u[t], u[t - 1]] + model.offset[0])
         future = regression(np.array(x)[:, None], u[:, None], 2, 2)[0][len(rows) :]
         leverage = np.sum(future @ np.linalg.inv(rows.T @ rows) * future, axis=1)
-        return lfilter([1], [1, -np.exp(-0.5 / 20)], leverage[::-1])[-1]
+        return lfilter([1], [1, -(0.6 ** (1 / 20))], leverage[::-1])[-1]
 
     plan = np.random.default_rng(0).uniform(-1, 1, 8)
     assert plan @ G @ plan + 2 * g @ plan == pytest.approx(simulated(plan) - simulated(0 * plan), rel=0.02)
