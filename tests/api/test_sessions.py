@@ -15,7 +15,6 @@ def create(server, **fields):
     [
         ({"outputs": [{"name": "speed", "maximum": 3}]}, "outputs[0].maximum"),
         ({"inputs": [{"name": "heat", "min": 10, "max": 90}]}, "set rest"),
-        ({"outputs": [{"name": "loop_step"}]}, "log's own columns"),
         ({"outputs": [{"name": f"y{k}"} for k in range(65)]}, "at most 64"),
         ({"model": {"ar_order": 10**6}}, "model.ar_order"),
         ({"design": {"horizon": 10**6}}, "design.horizon"),
@@ -132,6 +131,24 @@ def test_names_stay_text_in_the_log(server):
     loop = Loop(server, outputs=[{"name": "=1+1"}, {"name": 'a, "b" °C'}])
     assert server.http.get(f"{loop.path}/log").text.startswith("""loop_step,'=1+1,"a, ""b"" °C",loop_gap,voltage,""")
     assert loop.rows() == []
+
+
+@pytest.mark.parametrize("names", [["loop_gap", "loop_step"], ["loop___step", "loop___gap"], ["loop_sample_time", "t"]])
+def test_channels_may_be_named_like_the_columns_of_the_log(server, client, names):
+    loop = Loop(server, outputs=[{"name": name} for name in names]).run(100)
+    assert [[float(row[name]) for name in names] for row in loop.csv()] == loop.x
+    upload = server.http.post("/v1/uploads", content=server.http.get(f"{loop.path}/log").content).json()
+    assert (upload["outputs"], upload["inputs"], upload["sample_time"]) == (names, ["voltage"], 0.01)
+    assert client.fit(client.attach(loop.id), order=2, polish=False).result().output_names == names
+
+
+def test_the_examples_in_the_schema_work_and_the_model_is_described(server):
+    schema = server.http.get("/openapi.json").json()
+    models, steps = schema["components"]["schemas"], schema["paths"]["/v1/sessions/{id}/steps"]["post"]
+    id = server.http.post("/v1/sessions", json=models["NewSession"]["examples"][0]).json()["id"]
+    step = steps["requestBody"]["content"]["application/json"]["schema"]["examples"][0]
+    assert server.http.post(f"/v1/sessions/{id}/steps", json=step).json()["t"] == 1
+    assert set(models["ArxModel"]["required"]) == set(Loop(server).run(20).get("/model"))
 
 
 def test_environments_are_labelled_in_the_log(server):

@@ -3,21 +3,23 @@
 import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, Query, Request
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field
 
 from infoloop.api.encoding import Json
+from infoloop.api.schemas import described
 from infoloop.notices import DataError
 from infoloop.online import Estimate
+from infoloop.online.estimate import ArxModel, Prediction
 from infoloop.online.spec import MAX_CHANNELS, Number, SessionSpec, Strict
 from infoloop.runtime.excerpts import erase_excerpts
 from infoloop.runtime.messages import Details, Summary
 from infoloop.runtime.priors import StartFrom, read_prior
 from infoloop.runtime.sessions import Sessions
-from infoloop.tables.logs import log_header
+from infoloop.systems.responses import Responses
 
 MAX_PREDICTION_STEPS = 10_000
 # Parsing a body holds up every plant, so a longer log to start from goes in as an upload.
@@ -25,18 +27,20 @@ MAX_BODY_BYTES = 4 << 20
 
 router = APIRouter(prefix="/v1/sessions", tags=["sessions"], max_body_size=MAX_BODY_BYTES)
 
+_EXAMPLE: dict[str, Any] = {
+    "sample_time": 0.01,
+    "inputs": [{"name": "voltage", "min": -12, "max": 12, "max_change": 2}],
+    "outputs": [{"name": "current", "min": -3, "max": 3}, {"name": "speed"}],
+    "stop": {"max_steps": 5000, "relative_error": 0.02},
+}
+
 
 class NewSession(SessionSpec):
     """A plant's channels and limits, and the experiment to run on it."""
 
-    start_from: StartFrom | None = None
+    model_config = ConfigDict(json_schema_extra={"examples": [_EXAMPLE]})
 
-    @model_validator(mode="after")
-    def _free_names(self) -> Self:
-        names = [channel.name for channel in self.inputs] + [channel.name for channel in self.outputs]
-        if taken := [name for name in names if name in log_header([], [])]:
-            raise ValueError(f"{taken[0]!r} is the name of one of the log's own columns; choose another")
-        return self
+    start_from: StartFrom | None = None
 
 
 class Proposal(Strict):
@@ -102,19 +106,19 @@ async def stop_session(id: str, request: Request) -> Json:
     return Json(await _sessions(request).stop(id))
 
 
-@router.get("/{id}/model")
+@router.get("/{id}/model", response_model=described(ArxModel))
 async def session_model(id: str, request: Request) -> Json:
     """The ARX model: `F`, `B`, `offset` and `noise_covariance`, with 95% intervals and `warnings`."""
     return await _from_estimate(request, id, Estimate.model)
 
 
-@router.get("/{id}/responses")
+@router.get("/{id}/responses", response_model=described(Responses))
 async def session_responses(id: str, request: Request) -> Json:
     """The model's poles, and its step and frequency responses with 95% bands."""
     return await _from_estimate(request, id, Estimate.responses)
 
 
-@router.post("/{id}/predict")
+@router.post("/{id}/predict", response_model=described(Prediction))
 async def predict(id: str, body: Proposal, request: Request) -> Json:
     """The measurements that these inputs would give from the present state: `mean`, and a 95% `lower` and `upper`."""
     if len({len(row) for row in body.u}) > 1:

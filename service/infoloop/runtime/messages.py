@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Annotated, Literal, NotRequired, Self, cast
 
 import orjson
-from pydantic import Field, StrictBool
+from pydantic import ConfigDict, Field, StrictBool
 from typing_extensions import TypedDict
 
 from infoloop.notices import Notice
@@ -20,6 +20,8 @@ Status = Literal["running", "recovering", "stopping", "finished"]
 
 class Step(Strict):
     """One measurement."""
+
+    model_config = ConfigDict(json_schema_extra={"examples": [{"t": 0, "x": [0.1, 0.0]}]})
 
     t: Annotated[Count, Field(ge=0)]
     """Counts from 0. Repeating the last step is harmless, and returns the same reply."""

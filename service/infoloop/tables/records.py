@@ -8,8 +8,8 @@ import numpy as np
 
 from infoloop.arrays import Array, Indices, Mask
 from infoloop.notices import DataError, Notice
-from infoloop.tables import logs
 from infoloop.tables.clock import is_named_time, is_ramp, read_clock
+from infoloop.tables.logs import LogColumns
 from infoloop.tables.table import Column, Table
 
 Reference = str | int
@@ -95,19 +95,19 @@ def select(
     two roles or at fault, and for uneven sampling.
     """
     names = [column.name for column in table.columns]
-    is_log = logs.STEP in names and logs.GAP in names
+    log = LogColumns.among(names)
     u = None if inputs is None else table.find(inputs)
     x = None if outputs is None else table.find(outputs)
     labels = [] if environment is None else table.find([environment])[:1]
     clock = [] if time in (None, NO_TIME) else table.find([time or 0])[:1]
     warnings = list(table.warnings)
-    if is_log:
+    if log:
         if clock:
             raise DataError("invalid_request", "a session's log has its own sample time and gaps; leave time out")
-        usual_x, usual_u = logs.roles(names)
+        usual_x, usual_u = log.roles(names)
         u = [k for k in usual_u if k not in (x or [])] if u is None else u
         x = [k for k in usual_x if k not in u] if x is None else x
-        labels = labels or [k for k, name in enumerate(names) if name == logs.ENVIRONMENT]
+        labels = labels or [k for k, name in enumerate(names) if name == log.environment]
     else:
         free = [k for k in range(len(names)) if k not in {*(u or []), *(x or []), *labels, *clock}]
         clocks = _clocks(table, free)
@@ -125,8 +125,8 @@ def select(
     # Shorter columns beside longer ones end in empty cells, which are no samples.
     rows = np.arange(len(table.lines) - min(int(np.isnan(column[::-1]).argmin()) for column in values))
     sample_time, gaps = table.sample_time, np.zeros(len(rows), bool)
-    if is_log:
-        sample_time, gaps = _log_timing(table, rows)
+    if log:
+        sample_time, gaps = _log_timing(table, log, rows)
     elif clock:
         column = table.columns[clock[0]]
         timing = read_clock(column, column.checked()[rows], table.lines)
@@ -143,7 +143,7 @@ def select(
         input_names=tuple(names[k] for k in u),
         inserted=np.zeros(len(rows), bool),
         sample_time=sample_time,
-        closed_loop=is_log,
+        closed_loop=log is not None,
         environment=_labels(table.columns[labels[0]].checked()[rows]) if labels else None,
         warnings=tuple(warnings),
     )
@@ -160,12 +160,12 @@ def _gather(columns: Sequence[Array], rows: Indices) -> Array:
     return table
 
 
-def _log_timing(table: Table, rows: Indices) -> tuple[float | None, Mask]:
+def _log_timing(table: Table, log: LogColumns, rows: Indices) -> tuple[float | None, Mask]:
     """An exported log's sample time and gaps: those that the plant reported, and rows cut from the file since."""
     columns = {column.name: column for column in table.columns}
-    steps = columns[logs.STEP].checked()[rows]
-    gaps = (columns[logs.GAP].checked()[rows] > 0) | (np.diff(steps, prepend=steps[0] - 1) != 1)
-    stated = columns[logs.SAMPLE_TIME].values[0] if logs.SAMPLE_TIME in columns else np.nan
+    steps = columns[log.step].checked()[rows]
+    gaps = (columns[log.gap].checked()[rows] > 0) | (np.diff(steps, prepend=steps[0] - 1) != 1)
+    stated = columns[log.sample_time].values[0] if log.sample_time in columns else np.nan
     return float(stated) if stated > 0 else None, gaps
 
 

@@ -16,8 +16,8 @@ from infoloop.runtime.jobs.workers import Pool
 from infoloop.runtime.refusals import NotFound
 from infoloop.store import blobs, uploads
 from infoloop.store.database import Database
-from infoloop.tables import logs
 from infoloop.tables.files import read_table
+from infoloop.tables.logs import LogColumns
 from infoloop.tables.records import select
 from infoloop.tables.table import Kind, Table
 
@@ -109,5 +109,6 @@ def _describe(id: str, name: str, table: Table) -> Upload:
         record = select(table)
     except DataError as error:  # Another choice of columns may do.
         return Upload(*known, (), (), None, None, (*table.warnings, Notice(error.code, error.message)))
-    environment = None if record.environment is None else logs.ENVIRONMENT
+    log = LogColumns.among([column.name for column in columns])
+    environment = log.environment if log and record.environment is not None else None
     return Upload(*known, record.output_names, record.input_names, environment, record.sample_time, record.warnings)
