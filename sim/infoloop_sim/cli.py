@@ -59,7 +59,7 @@ def main() -> None:
 
 @main.command(epilog=f"PLANT is one of: {', '.join(PLANTS)}.")
 @_plant
-@click.option("--session", "session_id", metavar="ID", help="Drive this session, and make no new one.")
+@click.option("--session", "session_id", metavar="ID", help="Drive this unused session, and make no new one.")
 @click.option("--steps", type=click.IntRange(1), show_default="2000; arx-ipa 20000", help="The most steps to take.")
 @click.option("--relative-error", type=float, help="Finish as soon as the model is this good.")
 @click.option("--design", type=click.Choice(DESIGNS), show_default="parameters")
@@ -100,6 +100,8 @@ def run(
         raise click.UsageError("a session has its own stop, design and limits: leave these out with --session")
     else:
         session = client.attach(session_id)
+        if session.t:
+            raise click.UsageError("that session holds another plant's steps already; simulated ones would spoil them")
         if name == "random":
             plant = random_plant_for(session.status().spec, seed)
         has, needs = (f"{len(each.inputs)} in and {len(each.outputs)} out" for each in (plant, session))

@@ -176,3 +176,15 @@ def test_the_command_counts_where_a_read_back_is_missing(client):
     session.run(rig.read, rig.apply, applied=lambda: [None if len(rig.inputs) % 3 else rig.inputs[-1]])
     rig.assert_rested()
     assert session.log().u[:, 0].tolist() == rig.inputs[1:]
+
+
+def test_a_run_may_only_listen(client):
+    plant, rng, inputs = dc_motor(0), np.random.default_rng(0), []
+
+    def read():
+        inputs.append(rng.uniform(-12, 12, 1))
+        plant.apply(inputs[-1])
+        return plant.read()
+
+    model = session_on(client).run(read, lambda u: None, applied=lambda: inputs[-1])
+    np.testing.assert_allclose(model.B, plant.arx()[1], atol=0.02 * np.abs(model.B).max())

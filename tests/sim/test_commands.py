@@ -54,10 +54,13 @@ def test_a_session_made_elsewhere_is_driven_in_real_time(sim, client):
     assert np.ptp(session.log().plant_time) > 0.5
 
 
-def test_a_session_with_other_channels_is_left_alone(sim, client):
+def test_a_session_with_other_channels_or_with_steps_is_left_alone(sim, client):
     session = client.session([Input("v", -1, 1)], ["i"])
     assert "motor has 1 in and 2 out" in sim("run", "motor", "--session", session.id, status=2)
     assert session.status().t == 0
+    session.step([0])
+    assert "another plant's steps" in sim("run", "random", "--session", session.id, status=2)
+    assert session.status().t == 1
 
 
 def test_pictures_are_separated(sim, tmp_path):

@@ -78,7 +78,9 @@ class Guard:
             return _refuse(403, "view_only", "this token may only view; use the control token")
         if connection.scope.get("method") == "GET" and "text/html" in headers.get("accept", ""):
             return RedirectResponse("/login", 303)
-        refusal = _refuse(401, "unauthorized", "send the server's token as the header Authorization: Bearer TOKEN")
+        cause = "that is not this server's token" if "authorization" in headers else "this server needs its token"
+        remedy = "give the client its token file, or send what that holds as the header Authorization: Bearer TOKEN"
+        refusal = _refuse(401, "unauthorized", f"{cause}; {remedy}")
         refusal.headers["WWW-Authenticate"] = "Bearer"
         return refusal
 

@@ -22,6 +22,8 @@ def back_up(location: str, file: Path) -> int:
     """Write the database as it is at one moment to a new file, which appears only once whole. Count its sessions."""
     if file.exists():
         raise DataError("file_exists", f"{file} exists already; a backup never overwrites")
+    if not file.parent.is_dir():
+        raise DataError("no_folder", f"there is no folder {file.parent}")
     with _explained(), open_database(location) as source, tempfile.TemporaryDirectory(dir=file.parent) as folder:
         if (isinstance(source, SqliteDatabase) and not source.path.exists()) or source.revision() is None:
             raise DataError("bad_database", f"there is no infoloop database at {source}; name it with --db")
@@ -60,7 +62,7 @@ def _copy(source: Database, target: Database) -> None:
             reader.execution_options(isolation_level="REPEATABLE READ", stream_results=True)
         for table in schema.metadata.sorted_tables:
             if writer.execute(sa.select(table).limit(1)).first():
-                raise DataError("database_in_use", f"{target} holds {table.name} already; restore into an empty one")
+                raise DataError("database_in_use", f"{target} holds data already; name a new or empty one with --db")
             for rows in reader.execute(sa.select(table)).mappings().partitions(_BATCH_ROWS):
                 writer.execute(table.insert(), [dict(row) for row in rows])
         if not target.local:
