@@ -108,6 +108,11 @@ def _describe(job: JobRow) -> dict[str, Any]:
     return fields | {"request": orjson.Fragment(job.request)} | error
 
 
+async def large_body(request: Request) -> bytes:
+    """Unlike `request.body`, this joins the pieces in a thread, while steps are served."""
+    return await asyncio.to_thread(b"".join, [piece async for piece in request.stream()])
+
+
 def _stream(form: str, *parts: bytes, name: str | None = None) -> StreamingResponse:
     """Send in pieces, between which steps are served."""
 
@@ -134,7 +139,7 @@ def _validation() -> Iterator[None]:
 
 async def _submit(request: Request, kind: Kind) -> Json:
     with _validation():
-        return Json(_describe(await _jobs(request).submit(kind, await request.body())), 202)
+        return Json(_describe(await _jobs(request).submit(kind, await large_body(request))), 202)
 
 
 @router.post("/isa", status_code=202, response_model=Job, openapi_extra=_body(IsaRequest))
@@ -216,5 +221,5 @@ async def apply_job(
 ) -> StreamingResponse:
     """Apply the result of an isa job to new data."""
     with _validation():
-        table = await _jobs(request).on_result(id, tasks.series, name, groups, format, await request.body())
+        table = await _jobs(request).on_result(id, tasks.series, name, groups, format, await large_body(request))
     return _stream(format, table, name=f"{name}-{id}")

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request
 
 from infoloop.api.encoding import Json
-from infoloop.api.jobs import BINARY, MAX_DATA_BYTES, Limit, Offset
+from infoloop.api.jobs import BINARY, MAX_DATA_BYTES, Limit, Offset, large_body
 from infoloop.notices import DataError
 from infoloop.runtime.excerpts import erase_excerpts
 from infoloop.runtime.jobs.uploads import Upload, Uploads
@@ -36,7 +36,7 @@ async def upload(
     """Read the body as CSV, TSV, a whitespace table, a workbook, npy, npz or .mat, and keep its table."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise DataError("invalid_request", "send the file itself as the body, as curl --data-binary @FILE does")
-    return Json(await _uploads(request).add(name, await request.body(), sheet, decimal), 201)
+    return Json(await _uploads(request).add(name, await large_body(request), sheet, decimal), 201)
 
 
 @router.get("", response_model=UploadPage)
