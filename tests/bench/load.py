@@ -1,84 +1,100 @@
-"""Motors (orders unknown, output limits) step over WebSockets at 10 Hz each, from one process on the same machine.
+"""Motors of unknown orders step over WebSockets, from one process on the same machine as the server and its database.
 
-Latency runs from sending a step to having its reply. ISA jobs on 18 x 50,000 samples follow each other all along.
-The rows in which each motor steps without pause, with no job, give the most that one server process can do.
+At 10 Hz, new sessions join one by one over the first sixth of the time, so the run covers a session's costly first few
+hundred steps, and ISA jobs on 18 x 50,000 samples follow each other all along. Latency runs from sending a step to
+having its reply, once all have joined. Without pause, and with no job, the rate is the most that one server process
+can do. Any refused step or failed job ends the benchmark.
 """
 
 import asyncio
+import gc
 import io
 import json
+import random
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
+from multiprocessing import get_context
 
 import numpy as np
+import uvloop
 from websockets.asyncio.client import connect
 
+from infoloop_client import Client
 from infoloop_sim.arx_ipa import arx_ipa
 from infoloop_sim.rigs import dc_motor
 from tests.bench.harness import duration
 from tests.servers import Postgres, Server, postgres_programs
 
+# Sessions, whether they have output limits, and the seconds between steps.
+LABS = {
+    "SQLite": [(200, False, 0.1), (50, True, 0.1), (16, False, 0), (16, True, 0)],
+    "PostgreSQL": [(100, False, 0.1), (16, False, 0)],
+}
+
 
 async def motor(url, seed, period, start, end):
-    plant, latencies, t = dc_motor(seed), [], 0
+    plant, steps, t = dc_motor(seed), [], 0
     async with connect(url, compression=None, proxy=None) as socket:
-        while time.perf_counter() < end:
-            await asyncio.sleep(start + t * period - time.perf_counter())
-            sent = time.perf_counter()
+        while time.monotonic() < end:
+            await asyncio.sleep(start + t * period - time.monotonic())
+            sent = time.monotonic()
             await socket.send(json.dumps({"t": t, "x": plant.read()}))
             reply = json.loads(await socket.recv())
-            latencies.append(time.perf_counter() - sent)
-            plant.apply(reply["u"])  # A refusal has none, and ends the benchmark.
+            steps.append((sent, time.monotonic() - sent))
+            plant.apply(reply["u"])
             t = reply["t"]
-    return latencies
+    return steps
 
 
-def separate(server, body, end):
-    done = 0
-    while time.perf_counter() < end:
-        job = server.http.post("/v1/isa", content=body, headers={"Content-Type": "application/x-npz"}).json()
-        while job["state"] in ("queued", "running") and time.perf_counter() < end:
-            job = server.http.get(f"/v1/jobs/{job['id']}", params={"wait": 1, "result": False}).json()
-        assert job["state"] != "failed", job
-        done += job["state"] == "done"
-    server.http.delete(f"/v1/jobs/{job['id']}")
+def separate(url, seconds):
+    plant, body, done, end = arx_ipa(0), io.BytesIO(), 0, time.monotonic() + seconds
+    u = np.random.default_rng(0).uniform(-0.2, 0.2, (50_000, 18))
+    np.savez(body, x=plant.play(u), u=u)
+    with Client(url) as client:
+        while time.monotonic() < end:
+            job = client.request("POST", "/v1/isa", content=body.getvalue()).json()
+            while job["state"] in ("queued", "running") and time.monotonic() < end:
+                job = client.request("GET", f"/v1/jobs/{job['id']}", params={"wait": 1, "result": False}).json()
+            assert job["state"] != "failed", job
+            done += job["state"] == "done"
+            client.request("DELETE", f"/v1/jobs/{job['id']}")
     return done
 
 
-async def lab(server, sessions, period, seconds, isa_body):
-    ids = [server.http.post("/v1/sessions", json=dc_motor(0).spec()).json()["id"] for _ in range(sessions)]
-    start = time.perf_counter() + 2
-    motors = [
-        motor(
-            f"ws://127.0.0.1:{server.port}/v1/sessions/{id}/ws",
-            k,
-            period,
-            start + period * k / sessions,
-            start + seconds,
-        )
-        for k, id in enumerate(ids)
-    ]
-    jobs = asyncio.to_thread(separate, server, isa_body, start + seconds) if isa_body else asyncio.sleep(0)
-    done, *latencies = await asyncio.gather(jobs, *motors)
-    latencies = np.concatenate(latencies)
+async def run_motors(server, ids, period, seconds):
+    start, offsets = time.monotonic() + 1, random.Random(0)
+    joined, end = start + seconds / 6, start + seconds
+    urls = [f"ws://127.0.0.1:{server.port}/v1/sessions/{id}/ws" for id in ids]
+    motors = [motor(url, k, period, offsets.uniform(start, joined), end) for k, url in enumerate(urls)]
+    sent, latencies = np.concatenate(await asyncio.gather(*motors)).T
+    latencies = latencies[(joined <= sent) & (sent < end)]
+    tails = {name: duration(np.quantile(latencies, q)) for name, q in {"median": 0.5, "p99": 0.99, "worst": 1}.items()}
+    return {"steps a second": len(latencies) / (end - joined), **tails}
+
+
+def lab(server, sessions, limits, period, seconds):
+    spec = dc_motor(0).spec(limits=limits)
+    ids = [server.http.post("/v1/sessions", json=spec).json()["id"] for _ in range(sessions)]
+    gc.freeze()  # A full collection here would count as latency.
+    with ProcessPoolExecutor(1, get_context("spawn")) as other:
+        jobs = other.submit(separate, server.url, seconds) if period else None
+        figures = uvloop.run(run_motors(server, ids, period, seconds))
+        done = jobs and jobs.result()
     return {
         "sessions": sessions,
+        "output limits": "yes" if limits else "no",
         "rate": f"{1 / period:g} Hz" if period else "no pause",
         "ISA jobs done": done,
-        "steps a second": len(latencies) / seconds,
-        **{name: duration(np.quantile(latencies, q)) for name, q in {"median": 0.5, "p99": 0.99, "worst": 1}.items()},
+        **figures,
         "server MB": server.resident_bytes() // 2**20,
     }
 
 
 def rows(quick):
-    seconds, plant, body = 4 if quick else 30, arx_ipa(0), io.BytesIO()
-    u = np.random.default_rng(0).uniform(-0.2, 0.2, (50_000, 18))
-    np.savez(body, x=plant.play(u), u=u)
-    for kind in ["SQLite"] + (["PostgreSQL"] if postgres_programs() and not quick else []):
-        with (
-            Postgres() if kind == "PostgreSQL" else nullcontext() as postgres,
-            Server(db=postgres and postgres.new_database()) as server,
-        ):
-            yield {"database": kind, **asyncio.run(lab(server, 200, 0.1, seconds, body.getvalue()))}
-            yield {"database": kind, **asyncio.run(lab(server, 16, 0, seconds / 3, None))}
+    for kind in LABS if postgres_programs() and not quick else ["SQLite"]:
+        with Postgres() if kind == "PostgreSQL" else nullcontext() as postgres:
+            for sessions, limits, period in LABS[kind][:1] if quick else LABS[kind]:
+                with Server(db=postgres and postgres.new_database()) as server:
+                    seconds = 30 if period and not quick else 6
+                    yield {"database": kind, **lab(server, sessions, limits, period, seconds)}
