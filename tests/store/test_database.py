@@ -8,7 +8,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from infoloop.notices import DataError
-from infoloop.store import backups, blobs, journal, schema, sessions
+from infoloop.store import backups, blobs, journal, schema, sessions, sqlite
 from infoloop.store.location import open_database, open_migrated
 
 
@@ -111,6 +111,31 @@ def test_a_half_written_blob_does_not_exist(database):
     with database.write() as connection:
         connection.execute(schema.blobs.delete().where(schema.blobs.c.key == "a/2", schema.blobs.c.part == 0))
     assert (blobs.get(database, "a/1"), blobs.get(database, "a/2"), blobs.keys(database, "a/")) == (data, None, ["a/1"])
+
+
+def test_large_writes_and_deletions_leave_the_log_small(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_LOG_BYTES", 1 << 20)
+    data, log = bytes(range(256)) * 40_000, tmp_path / "loop.db-wal"
+    with open_migrated(str(tmp_path / "loop.db")) as database:
+        blobs.put(database, "a", data)
+        assert blobs.get(database, "a") == data
+        assert log.stat().st_size < 2 << 20
+        blobs.delete(database, "a")
+        assert log.stat().st_size < 2 << 20
+
+
+def test_a_long_read_delays_a_checkpoint_and_no_commit(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_LOG_BYTES", 1 << 20)
+    data, log = bytes(range(256)) * 16_000, tmp_path / "loop.db-wal"
+    with open_migrated(str(tmp_path / "loop.db")) as database:
+        with database.read() as reader:
+            reader.exec_driver_sql("BEGIN")
+            assert reader.scalar(sa.select(sa.func.count()).select_from(schema.blobs)) == 0
+            blobs.put(database, "a", data)
+            assert log.stat().st_size > len(data)
+        blobs.put(database, "b", data)
+        assert log.stat().st_size <= 2 << 20
+        assert blobs.get(database, "a") == blobs.get(database, "b") == data
 
 
 def test_a_backup_restores_into_either_kind(database, location, tmp_path, request):

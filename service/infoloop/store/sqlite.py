@@ -48,7 +48,10 @@ class SqliteDatabase(Database):
         self._contended = False
         self._commits = 0
         self._checkpointer = threading.Lock()
+        self._log = Path(f"{self.path}-wal")
         self._bulk_bytes = self._copied_bytes = 0
+        with suppress(OSError):
+            self._bulk_bytes = self._log.stat().st_size  # A killed server leaves its log behind.
         self._closed = threading.Event()
         self._housekeeper = threading.Thread(target=self._keep_house, name="checkpoints", daemon=True)
         self._housekeeper.start()
@@ -90,7 +93,7 @@ class SqliteDatabase(Database):
 
     def flush(self) -> None:
         # SQLite holds no lock on this file, so closing it releases none. Without it there is nothing to flush.
-        with _as_storage_error(), suppress(FileNotFoundError), Path(f"{self.path}-wal").open("rb+") as log:
+        with _as_storage_error(), suppress(FileNotFoundError), self._log.open("rb+") as log:
             _sync(log.fileno())
 
     def give_way(self, written: int) -> None:
