@@ -16,6 +16,13 @@ from tests.loops import drive, motor_session
 from tests.servers import Server
 
 
+def await_steps(server, count):
+    """So that a kill falls among live steps, however slow the machine."""
+    deadline = time.monotonic() + 30
+    while server.metric("infoloop_step_seconds_count") < count and time.monotonic() < deadline:
+        time.sleep(0.02)
+
+
 def soak(kills, loops):
     done, ready, restarts = threading.Event(), threading.Barrier(loops + 1), []
 
@@ -31,11 +38,11 @@ def soak(kills, loops):
             return len(x), np.array_equal(log.x, x) and np.array_equal(log.u, u) and not log.gap.any()
 
     with Server() as server, ThreadPoolExecutor(loops) as pool:
-        results, pauses = pool.map(loop, range(loops)), random.Random(0)
+        results, moments = pool.map(loop, range(loops)), random.Random(0)
         try:
             ready.wait(300)
             for _ in range(kills):
-                time.sleep(pauses.uniform(0.05, 0.8))
+                await_steps(server, moments.randrange(1, 20 * loops))
                 server.kill()
                 start = time.perf_counter()
                 server.start()
