@@ -10,7 +10,7 @@ import numpy as np
 
 from infoloop.arrays import Array, Indices
 from infoloop.batch.series import MAX_MAGNITUDE
-from infoloop.notices import DataError, Notice
+from infoloop.notices import DataError, Notice, listed
 from infoloop.tables.names import split_unit
 
 MAX_COLUMNS = 1024
@@ -54,8 +54,7 @@ class Table:
 
     def listing(self) -> str:
         """The columns' names, for messages."""
-        names = [repr(column.name) for column in self.columns]
-        return ", ".join(names[:30]) + (f" and {len(names) - 30} more" if len(names) > 30 else "")
+        return listed((repr(column.name) for column in self.columns), 30)
 
     def _find(self, reference: str | int) -> list[int]:
         names = [column.name for column in self.columns]

@@ -125,6 +125,30 @@ def test_a_glitch_is_left_out_and_named(reading):
     assert [(warning.code, "at 80:" in warning.message) for warning in result.warnings] == [("outliers", True)]
 
 
+@pytest.mark.parametrize("rows", [np.s_[310:311], np.s_[310:313], np.s_[300:380], np.s_[:2], np.s_[-1:]], ids=str)
+@pytest.mark.parametrize("reading", [-9999, 0])
+def test_a_stuck_error_code_in_a_step_test_is_left_out(rows, reading):
+    u = np.arange(800) // 20 % 2 * 1.0
+    x = 40 + signal.lfilter([0, 0.5], [1, -0.9], u) + 0.01 * np.random.default_rng(0).standard_normal(800)
+    x[rows] = reading
+    result = fit(x, u)
+    assert (gain(result), codes(result)) == (pytest.approx(5, rel=0.01), {"outliers"})
+
+
+def test_an_error_code_in_an_input_is_left_out():
+    x, u = lag_log(rows=400)
+    u[80] = -9999
+    result = fit(x, u)
+    assert (gain(result), codes(result)) == (pytest.approx(5, rel=0.01), {"outliers"})
+
+
+@pytest.mark.parametrize("digit", [1e-9, 0.5, 2])
+def test_coarse_readings_are_no_glitches(digit):
+    u = np.arange(800) // 200 % 2 * 1.0
+    x = signal.lfilter([0, 0.5], [1, -0.9], u) + 0.1 * np.random.default_rng(0).standard_normal(800)
+    assert "outliers" not in codes(fit(np.round(x / digit), u, polish=False))
+
+
 def test_a_spike_that_an_input_causes_is_no_glitch():
     u = (np.arange(400) // 50 % 2) * 1.0
     result = fit(signal.lfilter([0, 5, -4.9], 1, u) + 0.01 * np.random.default_rng(0).standard_normal(400), u)

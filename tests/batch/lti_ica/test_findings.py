@@ -40,6 +40,19 @@ def test_confounding_is_seen_in_the_data_alone(draw):
     assert withheld >= 18
 
 
+@pytest.mark.parametrize("noise", [0, 0.01])
+def test_an_error_code_is_left_out(noise):
+    recording = record(0, 2, sensor_variance=noise)
+    recording.outputs[1][700:703, 0] = -9999
+    result = identify(recording)
+    assert codes(result) == ["outliers"]
+    assert "environment 1, 'x0' leaps away and back at 700, 701, 702:" in result.warnings[0].message
+    assert (
+        mcc(recording.controls, result.controls)
+        > mcc(recording.controls, identify(record(0, 2, sensor_variance=noise)).controls) - 0.002
+    )
+
+
 def test_one_environment_confounds_everything():
     result = identify(record(0, 3, variances=[[1, 2, 3]]))
     assert result.confounded == ((0, 1, 2),)

@@ -7,13 +7,13 @@ from numbers import Integral
 import numpy as np
 
 from infoloop.arrays import Indices
-from infoloop.batch.fit.glitches import without_glitches
 from infoloop.batch.fit.record import Record, Scales, as_record
 from infoloop.batch.fit.sizes import SEARCH_ROWS, can_polish, row_budget
-from infoloop.batch.fit.structure import Structure, find_structure
+from infoloop.batch.fit.structure import MAX_FOUND_DELAY, Structure, find_structure
 from infoloop.batch.fit.subspace import MAX_ORDER
+from infoloop.batch.glitches import without_leaps, without_wild_inputs
 from infoloop.batch.series import Series, too_few_rows
-from infoloop.notices import DataError, Notice
+from infoloop.notices import DataError, Notice, listed
 from infoloop.systems.state_space import StateSpace
 
 MAX_DELAY = 500
@@ -63,7 +63,7 @@ class Problem:
         _check(series, options)
         if options.motor:
             options = replace(options, order=2, delay=options.delay or 0, feedthrough=False, polish=True)
-        series, repairs = without_glitches(series)
+        series, repairs = _without_glitches(series)
         outputs, inputs = Scales.of(series.x, series.constant_outputs), Scales.of(series.u, series.constant_inputs)
         delay = None if options.delay is None else _delays(options.delay, series.u.shape[1])[inputs.kept]
         whole, guessed = as_record(series, outputs, inputs)
@@ -104,6 +104,15 @@ class Problem:
         out = np.eye(len(outputs.kept))[:, outputs.kept] * outputs.spread
         offsets = inputs.restore(system.input_offset), outputs.restore(system.output_offset)
         return StateSpace(system.A, system.B @ into, out @ system.C, out @ system.D @ into, *offsets)
+
+
+def _without_glitches(series: Series) -> tuple[Series, tuple[Notice, ...]]:
+    u, wild = without_wild_inputs(series.u)
+    x, notices = without_leaps(series.x, [f"output {name!r}" for name in series.output_names], u, MAX_FOUND_DELAY)
+    if len(wild):
+        message = f"an input lies far beyond its usual range at {listed(wild)}: those rows were left out as glitches"
+        notices.append(Notice("outliers", message))
+    return replace(series, x=x, u=u), tuple(notices)
 
 
 def _check(series: Series, options: Options) -> None:

@@ -9,7 +9,7 @@ from infoloop.batch.isa.dependence import Dependence
 from infoloop.batch.isa.grouping import Groups, significance
 from infoloop.batch.isa.innovations import Innovations
 from infoloop.batch.series import Series
-from infoloop.notices import Notice
+from infoloop.notices import Notice, listed
 
 NOT_CONVERGED = Notice("not_converged", "the refinement was still moving when it stopped: more rows would steady it")
 NO_DYNAMICS = Notice(
@@ -28,13 +28,13 @@ def data_notices(series: Series, innovations: Innovations, glitches: Indices) ->
     if (predicted := ~innovations.live & ~series.constant_outputs).any():
         yield Notice(
             "rank_deficient",
-            f"the past predicts {_listed(outputs[predicted])} to ten digits, so only {innovations.rank} sources show: "
+            f"the past predicts {listed(outputs[predicted])} to ten digits, so only {innovations.rank} sources show: "
             "for a mixture of waveforms, without dynamics, give ar_order 0",
         )
     if innovations.rank < innovations.live.sum():
         yield Notice(
             "rank_deficient",
-            f"outputs {_listed(outputs[innovations.dependent])} are linearly dependent, so the {len(outputs)} outputs "
+            f"outputs {listed(outputs[innovations.dependent])} are linearly dependent, so the {len(outputs)} outputs "
             f"hold only {innovations.rank} sources; those are returned",
         )
     if lags.is_input.any():
@@ -42,14 +42,14 @@ def data_notices(series: Series, innovations: Innovations, glitches: Indices) ->
         if (unused := unused & ~series.constant_inputs).any():
             yield Notice(
                 "poor_excitation",
-                f"input {_listed(np.array(series.input_names)[unused])} follows from the other signals or its own "
+                f"input {listed(np.array(series.input_names)[unused])} follows from the other signals or its own "
                 "past, so F and B are not unique: vary it independently",
             )
     if len(glitches):
         yield Notice(
             "outliers",
             f"rows that lie far outside the rest and fit no one source were left out, {len(glitches)} in all: "
-            f"{_listed(glitches)}",
+            f"{listed(glitches)}",
         )
     if lags.ar_order and _correlated(innovations):
         yield Notice(
@@ -66,7 +66,7 @@ def group_notices(
     if gaussian.sum() > 1:
         yield Notice(
             "gaussian_sources",
-            f"sources {_listed(np.flatnonzero(gaussian))} cannot be told from Gaussian noise, so only their joint "
+            f"sources {listed(np.flatnonzero(gaussian))} cannot be told from Gaussian noise, so only their joint "
             "subspace has meaning, not its axes; more rows may reveal some structure",
         )
     if len(groups) == 1 and not gaussian.any() and len(gaussian) > 1:
@@ -74,13 +74,13 @@ def group_notices(
     if len(pairs := np.argwhere(np.triu(significance(dependence, groups)) > 2)):
         yield Notice(
             "dependent_subspaces",
-            f"some groups still depend on each other ({_listed(f'{a} and {b}' for a, b in pairs)}), as is usual in "
+            f"some groups still depend on each other ({listed(f'{a} and {b}' for a, b in pairs)}), as is usual in "
             "real recordings: see the dependence matrix, and check dims if you gave them",
         )
     if unstable := [index for index, share in enumerate(stability) if share < _STABLE]:
         yield Notice(
             "unstable_groups",
-            f"the grouping is uncertain: under half of the resamples find group {_listed(unstable)} again; record more "
+            f"the grouping is uncertain: under half of the resamples find group {listed(unstable)} again; record more "
             "rows, or give dims",
         )
 
@@ -93,8 +93,3 @@ def _correlated(innovations: Innovations) -> bool:
     squares = [((values[:, lag:] @ values[:, :-lag].T / samples) ** 2).sum() for lag in range(1, 7)]
     chance = len(squares) * size**2 / samples
     return sum(squares) > 2 * chance + 40 / samples + 0.003 * size
-
-
-def _listed(items: Iterable[object], most: int = 8) -> str:
-    texts = [str(item) for item in items]
-    return ", ".join(texts[:most]) + (f" and {len(texts) - most} more" if len(texts) > most else "")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from infoloop.arrays import Array, Indices, Mask
+from infoloop.batch.glitches import blanked, without_wild_inputs
 from infoloop.batch.isa.grouping import Groups
 from infoloop.batch.isa.ica import ica
 from infoloop.batch.isa.innovations import Innovations, residuals
@@ -30,8 +31,7 @@ def without_glitches(
     subspace, since independent sources are not extreme together, or if it builds up gradually. When most do, they are
     put back, but for any that far outdo them all.
     """
-    wild_inputs = _wild(u)
-    u = _blanked(u, wild_inputs)
+    u, wild_inputs = without_wild_inputs(u)
     everything = trimmed = fit(x, u)
     suspects = np.empty(0, np.int64)
     for _ in range(_ROUNDS):
@@ -39,7 +39,7 @@ def without_glitches(
         if len(far) == len(suspects):
             break
         try:
-            candidate = fit(_blanked(x, far), u)
+            candidate = fit(blanked(x, far), u)
         except DataError:  # the far rows are all that there is
             break
         if candidate.rank < everything.rank:
@@ -47,19 +47,8 @@ def without_glitches(
         trimmed, suspects = candidate, far
     glitches = suspects[_are_glitches(trimmed, x, suspects, rng)] if len(suspects) else suspects
     if len(glitches) < len(suspects):
-        trimmed = fit(_blanked(x, glitches), u) if len(glitches) else everything
+        trimmed = fit(blanked(x, glitches), u) if len(glitches) else everything
     return trimmed, np.union1d(glitches, wild_inputs)
-
-
-def _wild(u: Array) -> Indices:
-    """The rows where an input that is usually on the move lies a hundred times beyond its usual range."""
-    some = u[:: len(u) // 1024 + 1]
-    some = some[~np.isnan(some).any(1)]
-    if not some.size:
-        return np.empty(0, np.int64)
-    low, lower_quartile, upper_quartile, high = np.quantile(some, [0.02, 0.25, 0.75, 0.98], axis=0)
-    margin = np.where(upper_quartile > lower_quartile, 100 * (high - low), np.inf)
-    return np.unique(np.flatnonzero((u < low - margin) | (u > high + margin)) // u.shape[1])
 
 
 def _far(z: Singles) -> Indices:
@@ -119,10 +108,3 @@ def _evident_groups(y: Singles, rng: np.random.Generator) -> Groups:
 
 def _squares(z: Array | Singles) -> Array:
     return np.einsum("it,it->t", z, z)
-
-
-def _blanked(series: Array, rows: Indices) -> Array:
-    if len(rows):
-        series = series.copy()
-        series[rows] = np.nan
-    return series

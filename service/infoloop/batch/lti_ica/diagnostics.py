@@ -49,6 +49,7 @@ def environment_to_add(variances: Array) -> Array:
 
 def notices(solution: Solution, records: Records, system: SystemDiagnostics, to_add: Array) -> Iterator[Notice]:
     """Every warning about a solution."""
+    yield from records.repairs
     model = solution.fit.model
     names = records.input_names or [f"u{index}" for index in range(model.n_inputs)]
     loud = to_add == model.variances.max(axis=0)

@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from infoloop.arrays import Array, Mask
+from infoloop.batch.glitches import without_leaps
 from infoloop.batch.series import MAX_MAGNITUDE, as_series, as_table, too_few_rows
-from infoloop.notices import DataError
+from infoloop.notices import DataError, Notice
 from infoloop.systems.environments import MAX_ENVIRONMENTS
 
 # An input this much quieter than at its loudest counts as switched off.
@@ -42,6 +43,8 @@ class Records:
     variances: Array
     """Like `means`."""
     input_names: tuple[str, ...] | None
+    repairs: tuple[Notice, ...]
+    """What was left out as a glitch."""
 
     @property
     def n_outputs(self) -> int:
@@ -81,7 +84,10 @@ def as_records(
 
     n_outputs = series.x.shape[1]
     rows, squares, totals = np.zeros(len(tables)), np.zeros(n_outputs), np.zeros(n_outputs)
+    repairs: list[Notice] = []
     for index, table in enumerate(tables):
+        table, glitches = without_leaps(table, [f"in environment {index}, {name!r}" for name in series.output_names])
+        tables[index], repairs = table, repairs + glitches
         steps, ends = np.diff(table, axis=0), table[1:]
         if np.isnan(steps.sum()):
             complete = ~np.isnan(steps).any(axis=1)
@@ -108,6 +114,7 @@ def as_records(
         means=_stacked(means, len(tables), n_inputs),
         variances=_audible(_stacked(variances, len(tables), n_inputs)),
         input_names=None if input_names is None else tuple(input_names),
+        repairs=tuple(repairs),
     )
 
 
