@@ -45,13 +45,15 @@ def appender(database: Database) -> Callable[[Entry], bool]:
     """
     value = {column.name: sa.bindparam(column.name, type_=column.type) for column in _COLUMNS}
     follows = sa.exists().where(steps.c.session == value["session"], steps.c.t == value["t"] - sa.literal_column("1"))
-    current = sa.select(*value.values()).where(
+    current = sa.select(sessions.c.key).where(
         sessions.c.key == value["session"],
         sessions.c.stopped == value["stopped"],
         sa.not_(sessions.c.deleted),
         sa.or_(value["t"] == sa.literal_column("0"), follows),
     )
-    execute = database.prepare(steps.insert().from_select(_COLUMNS, current), Entry._fields)
+    # If a check fails the key is null, which the table refuses. INSERT ... SELECT would cost SQLite a temporary table.
+    statement = steps.insert().inline().values(value | {"session": current.scalar_subquery()})
+    execute = database.prepare(statement, Entry._fields)
 
     def append(entry: Entry) -> bool:
         try:
