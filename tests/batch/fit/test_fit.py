@@ -135,6 +135,17 @@ def test_a_stuck_error_code_in_a_step_test_is_left_out(rows, reading):
     assert (gain(result), codes(result)) == (pytest.approx(5, rel=0.01), {"outliers"})
 
 
+def test_few_rows_to_each_parameter_get_the_average_of_many_models():
+    rng = np.random.default_rng(0)
+    u, gains = rng.standard_normal((100, 5)), rng.standard_normal((3, 5))
+    x = np.transpose(
+        [signal.lfilter([0, 1 - p], [1, -p], u @ row) for p, row in zip([0.3, 0.6, 0.8], gains, strict=True)]
+    )
+    result = fit(x + 0.05 * rng.standard_normal(x.shape), u)
+    assert result.method == "averaged"
+    np.testing.assert_allclose(result.gain.value, gains, atol=0.15)
+
+
 def test_an_error_code_in_an_input_is_left_out():
     x, u = lag_log(rows=400)
     u[80] = -9999

@@ -23,6 +23,8 @@ from infoloop.systems.state_space import StateSpace
 # A stable model whose error is above this share of the output's spread is no evidence that the plant is stable.
 _POOR = 0.6
 _EXACT = 1e-5
+# With fewer measurements to each parameter, the most likely model can fit the noise and still pass every test.
+_AMPLE = 15
 # Below this persistence, a plant is stable whatever its slowest pole.
 _LINGERS = 0.2
 
@@ -69,13 +71,15 @@ def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> 
     predictor = _most_likely(record, plan, candidates)
     likeliest = _from_predictor(predictor, _stability(predictor))
     progress(0.2)
-    if likeliest.stability == "stable" and not plan.structure.feedback and predictor.adequate:
-        # With noise in the sensors alone, the likelihood is the simulation error, and no estimator can do better.
+    alone = plan.likelihood_only or len(record.windows(2 * horizon(record, plan.order))) < 40
+    ample = record.counts.sum() >= _AMPLE * (likeliest.plant.B.size + likeliest.plant.C.size)
+    if likeliest.stability == "stable" and not plan.structure.feedback and predictor.adequate and (ample or alone):
+        # With ample rows and noise in the sensors alone, no estimator does better than the least simulation error.
         simulator = Trial.start(likeliest.plant, record, floor=NOISE_FLOOR).polished(10, 0.2 / len(record))
         gained = len(record) * (replace(simulator, correlated=True).cost - predictor.trial.cost)
         if gained < np.log(len(record)) * predictor.plant.C.size + 1:
             return Estimate(simulator.model.system(), "prediction_error")
-    if plan.likelihood_only or len(record.windows(2 * horizon(record, plan.order))) < 40:
+    if alone:
         return likeliest
     error = record.x - free_run(stabilised(likeliest.plant), record).outputs
     if misfit(error) < _EXACT and likeliest.stability == "stable":
