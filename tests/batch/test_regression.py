@@ -12,6 +12,11 @@ F = np.array([[[0.5, 0.2], [-0.1, 0.4]], [[-0.3, 0.0], [0.2, 0.1]]])
 B = np.array([[[1.0], [0.0]], [[0.0], [0.5]], [[0.7], [-0.4]]])
 
 
+def residual_root(factor):
+    size = len(factor.columns)
+    return factor.triangle[size:, size:] / np.sqrt(factor.samples - size)
+
+
 def record(rows=3000, noise=0.1, seed=0):
     rng = np.random.default_rng(seed)
     u, x = rng.standard_normal((rows, 1)), noise * rng.standard_normal((rows, 2))
@@ -45,7 +50,7 @@ def test_matches_dense_least_squares():
     expected, squares, *_ = np.linalg.lstsq(regressors, x[3:])
     model = least_squares(x, u, 2, 3, True)
     assert_allclose(np.column_stack([*model.F, *model.B, model.D, model.offset]), expected.T, atol=1e-10)
-    root = Lags(x, u, 2, 3, True).factor().residual_root
+    root = residual_root(Lags(x, u, 2, 3, True).factor())
     assert_allclose((root**2).sum(0), squares / (len(regressors) - 9))
 
 
@@ -77,7 +82,7 @@ def test_constant_and_repeated_inputs_get_no_weight():
 def test_ill_conditioned_lags_keep_their_precision():
     denominator = np.poly([0.97] * 5)
     x = lfilter([1], denominator, np.random.default_rng(0).standard_normal(20_000))[:, None]
-    assert_allclose(Lags(x, x[:, :0], 5, 0).factor().residual_root ** 2, 1, atol=0.03)
+    assert_allclose(residual_root(Lags(x, x[:, :0], 5, 0).factor()) ** 2, 1, atol=0.03)
 
 
 @pytest.mark.parametrize("given_orders", [{}, {"ar_order": 2}, {"input_order": 3}])

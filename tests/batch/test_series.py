@@ -12,7 +12,7 @@ def test_vectors_lists_nulls_and_masks_are_tables():
     for x in (with_null, np.ma.masked_equal(RAMP, 3), np.where(RAMP == 3, np.nan, RAMP)):
         series = as_series(x)
         assert (series.x.shape, series.u.shape) == ((100, 1), (100, 0))
-        assert runs(series.complete()).tolist() == [[0, 3], [4, 100]]
+        assert runs(~np.isnan(series.x).any(axis=1)).tolist() == [[0, 3], [4, 100]]
 
 
 def test_experiments_are_joined_by_a_gap():

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Literal
 
 import numpy as np
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 from scipy.linalg import lapack, solve_triangular
 
 from infoloop.arrays import Array, Indices, Mask, kernel
@@ -28,6 +28,11 @@ _WELL_CONDITIONED = 1e-8  # the smallest reciprocal condition of a Gram matrix t
 def chunks(count: int, size: int = _CHUNK_ROWS) -> Iterator[slice]:
     """Slices that cover `range(count)` in pieces that stay in the cache."""
     return (slice(start, min(start + size, count)) for start in range(0, count, size))
+
+
+def lagged_products(values: NDArray[np.floating], lags: Iterable[int]) -> Array:
+    """`sum_t v_t v_{t-lag}'` of values (T, d) for each lag, as (lags, d, d)."""
+    return np.array([values[lag:].T @ values[: len(values) - lag] for lag in lags], dtype=np.float64)
 
 
 @dataclass(frozen=True)
@@ -75,12 +80,6 @@ class Factor:
         coefficients = np.zeros((width, len(self.triangle) - size))
         coefficients[self.columns] = solve_triangular(self.triangle[:size, :size], self.triangle[:size, size:])
         return coefficients
-
-    @property
-    def residual_root(self) -> Array:
-        """A triangle S whose `S' S` is the residual covariance, corrected for the degrees of freedom."""
-        size = len(self.columns)
-        return self.triangle[size:, size:] / np.sqrt(max(self.samples - size, 1))
 
     def costs(self, sizes: Indices, criterion: Criterion) -> Array:
         """The information criterion of the fit on the first `size` regressors, for each of the rising `sizes`.

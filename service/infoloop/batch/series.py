@@ -9,6 +9,7 @@ import numpy as np
 from infoloop.arrays import Array, Indices, Mask
 from infoloop.notices import DataError, Notice
 
+MIN_ROWS = 10
 MAX_CHANNELS = 64
 MAX_VALUES = 200_000_000
 # Squares of values, and sums of millions of them, must stay finite and above zero.
@@ -33,15 +34,6 @@ class Series:
     constant_inputs: Mask
     experiments: tuple[slice, ...]
 
-    def complete(self) -> Mask:
-        """Mark the rows in which no value is missing."""
-        return np.asarray(~(np.isnan(self.x).any(axis=1) | np.isnan(self.u).any(axis=1)))
-
-    def require_rows(self, needed: int, purpose: str) -> None:
-        """Refuse a series with fewer than `needed` complete rows."""
-        if (rows := int(self.complete().sum())) < needed:
-            raise too_few_rows(rows, needed, purpose)
-
     def constant_notices(self) -> tuple[Notice, ...]:
         """Name each channel that never changes."""
         kinds = (
@@ -61,7 +53,6 @@ def as_series(
     *,
     output_names: Sequence[str] | None = None,
     input_names: Sequence[str] | None = None,
-    min_rows: int = 10,
 ) -> Series:
     """Check one table of outputs and inputs, or a list of such tables, one for each experiment.
 
@@ -81,8 +72,8 @@ def as_series(
             )
         experiments.append(slice(start, start + len(output)))
         start += len(output) + 1
-    if (rows := start - len(outputs)) < min_rows:
-        raise too_few_rows(rows, min_rows, "an analysis")
+    if (rows := start - len(outputs)) < MIN_ROWS:
+        raise too_few_rows(rows, MIN_ROWS, "an analysis")
     x, u = _joined(outputs, "x"), _joined(inputs, "u")
     if x.shape[1] == 0:
         raise DataError("bad_shape", "x has no columns: give at least one output")

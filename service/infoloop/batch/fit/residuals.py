@@ -7,6 +7,7 @@ from infoloop.arrays import Array, Mask
 from infoloop.batch.fit.record import Record
 from infoloop.batch.fit.result import Residuals
 from infoloop.batch.fit.running import mean_square
+from infoloop.batch.regression import lagged_products
 
 _LAGS = 25
 _SIGNIFICANT = 1e-3
@@ -25,7 +26,7 @@ def examine(errors: Array, record: Record) -> Residuals:
     signals = np.hstack([errors, (record.u - record.u.mean(axis=0)) / (record.u.std(axis=0) + 1e-100)])
     # Zeros between the segments keep every lag from crossing.
     padded = np.insert(signals, np.repeat(record.bounds[1:-1], lags), 0.0, axis=0)
-    products = np.array([padded[lag:].T @ padded[: len(padded) - lag] for lag in range(lags + 1)])
+    products = lagged_products(padded, range(lags + 1))
     outputs, own = errors.shape[1], products.diagonal(axis1=1, axis2=2)
     auto, cross = own[1:, :outputs] / rows, products[1:, :outputs, outputs:] / rows[:, None]
     whiteness = rows * (len(errors) + 2) * (1 / (len(errors) - np.arange(1, lags + 1)) @ auto**2)

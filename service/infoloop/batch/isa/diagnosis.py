@@ -8,6 +8,7 @@ from infoloop.arrays import Indices, Mask
 from infoloop.batch.isa.dependence import Dependence
 from infoloop.batch.isa.grouping import Groups, significance
 from infoloop.batch.isa.innovations import Innovations
+from infoloop.batch.regression import lagged_products
 from infoloop.batch.series import Series
 from infoloop.notices import Notice, listed
 
@@ -90,6 +91,6 @@ def _correlated(innovations: Innovations) -> bool:
     values = innovations.white[:, :16384].clip(-2, 2)
     values -= values.mean(1, keepdims=True)
     size, samples = values.shape
-    squares = [((values[:, lag:] @ values[:, :-lag].T / samples) ** 2).sum() for lag in range(1, 7)]
-    chance = len(squares) * size**2 / samples
-    return sum(squares) > 2 * chance + 40 / samples + 0.003 * size
+    squares = (lagged_products(values.T, range(1, 7)) / samples) ** 2
+    chance = squares.size / samples
+    return bool(squares.sum() > 2 * chance + 40 / samples + 0.003 * size)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import chdtrc
 
 from infoloop.arrays import Array
+from infoloop.batch.regression import lagged_products
 
 _LAGS = 6
 
@@ -25,7 +26,7 @@ class Whiteness:
         """Test each environment's standardised innovations, (rows, outputs), about their mean."""
         rows = sum(map(len, innovations))
         means = np.array([np.einsum("ti->i", part) / np.sqrt(len(part)) for part in innovations])
-        products = np.array([sum(part[lag:].T @ part[:-lag] for part in innovations) for lag in range(1, _LAGS + 1)])
+        products = np.sum([lagged_products(part, range(1, _LAGS + 1)) for part in innovations], axis=0)
         correlations = (products - means.T @ means) / rows
         freedom = correlations[0].size * np.arange(1, _LAGS + 1)
         chances = chdtrc(freedom, rows * np.cumsum(np.sum(correlations**2, axis=(1, 2))))
