@@ -19,7 +19,7 @@ from infoloop_client._results import Result
 from infoloop_client._session import Session
 from infoloop_client._values import Array, Log, Notice, table
 
-Columns = Sequence[str | int]
+Columns = str | int | Sequence[str | int]
 
 _PAGE = 200
 _POLL_SECONDS = 30.0
@@ -116,7 +116,7 @@ class Job:
         data: Source | None = None,
         u: ArrayLike | None = None,
         *,
-        groups: Sequence[int] = (),
+        groups: int | Sequence[int] = (),
         outputs: Columns | None = None,
         inputs: Columns | None = None,
     ) -> Array:
@@ -126,11 +126,11 @@ class Job:
         subspace alone. `controls` are those of an lti-ica job, after a column that numbers the environments.
         """
         self.wait()
-        path, params = f"{self._path}/series/{quote(name, safe='')}", {"format": "npz", "groups": list(groups)}
+        path, params = f"{self._path}/series/{quote(name, safe='')}", {"format": "npz", "groups": _several(groups)}
         if data is None:
             response = self._connection.request("GET", path, params=params)
         else:
-            body = _archive(_source(data, u) | {"outputs": outputs, "inputs": inputs})
+            body = _archive(_source(data, u) | {"outputs": _several(outputs), "inputs": _several(inputs)})
             response = self._connection.request("POST", path, params=params, repeatable=True, **body)
         with np.load(io.BytesIO(response.content)) as archive:
             return archive["values"]
@@ -201,7 +201,12 @@ class JobMethods(Connection):
         motor: bool = False,
         seed: int = 0,
     ) -> Job:
-        """Fit a state-space model to one log, or to several `experiments`: sessions, uploads or pairs (x, u)."""
+        """Fit a state-space model to one log, or to several `experiments`: sessions, uploads or pairs (x, u).
+
+        A list of tables for each of `data` and `u` is a list of experiments too.
+        """
+        if isinstance(data, list) and isinstance(u, list) and len(data) == len(u) > 0 and np.ndim(data[0]) == 2:
+            data, u, experiments = None, None, [*zip(data, u, strict=True), *(experiments or ())]
         body = _source(data, u)
         if experiments is not None:
             body["experiments"] = [_source(*each) if isinstance(each, tuple) else _source(each) for each in experiments]
@@ -264,8 +269,14 @@ class JobMethods(Connection):
         self, kind: str, body: dict[str, Any], outputs: Columns | None, inputs: Columns | None, time: str | int | None
     ) -> Job:
         arrays = all("x" in part for part in _parts(body).values() if part.keys() & {"x", "session", "upload"})
-        columns = {"output_names": outputs, "input_names": inputs} if arrays else {"outputs": outputs, "inputs": inputs}
+        keys = ("output_names", "input_names") if arrays else ("outputs", "inputs")
+        columns = dict(zip(keys, map(_several, (outputs, inputs)), strict=True))
         return Job(self, self.request("POST", f"/v1/{kind}", **_archive(body | columns | {"time": time})).json())
+
+
+def _several(chosen: Columns | None) -> list[Any] | None:
+    """One name or number stands for a list of it."""
+    return None if chosen is None else np.atleast_1d(np.array(chosen, dtype=object)).tolist()
 
 
 def _source(data: Source | None, u: ArrayLike | None = None) -> dict[str, Any]:

@@ -98,6 +98,15 @@ def test_several_experiments(client):
     assert (len(result.initial_states), result.input_names) == (2, ["Q"])
 
 
+def test_lists_of_tables_are_experiments_and_one_name_needs_no_list(client):
+    x, u = (
+        [np.reshape(table, (150, 1)) for table in part] for part in zip(heater(150, 0), heater(150, 1), strict=True)
+    )
+    result = client.fit(x, u, outputs="Temp", inputs="Heat", polish=False).result()
+    assert gain(result.state_space) == pytest.approx(GAIN, rel=0.02)
+    assert (len(result.initial_states), result.input_names) == (2, ["Heat"])
+
+
 def test_a_session_and_its_exported_log_give_one_model(server, client, tmp_path):
     session = client.session([Input("-power, %", -1, 1)], ["time"], sample_time=0.5, objective="random")
     rng, state, applied = np.random.default_rng(0), 0.0, None

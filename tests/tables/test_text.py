@@ -194,6 +194,17 @@ def test_a_clock_that_may_be_a_stopwatch_is_refused():
     np.testing.assert_array_equal(select(read(content), time="none").x, VALUES[:, 1:])
 
 
+def test_a_scalar_beside_the_signals_gives_the_sample_time():
+    content = lines([["a", "b", "Ts"], *([a, b, "" if k else "4"] for k, (_, a, b) in enumerate(ROWS))])
+    assert select(read(content), outputs=["a"]).sample_time == 4
+
+
+def test_a_clock_may_start_again_with_each_environment():
+    content = "time,run,a\n" + "".join(f"{k},{run},{k * k % 7}\n" for run in ("quiet", "fan") for k in range(12))
+    record = select(read(content), environment="run")
+    assert ([len(part.x) for part in record.environments()], record.warnings) == ([12, 12], ())
+
+
 def test_durations_with_days():
     times = [f"{(18 + k) // 24} days {(18 + k) % 24:02}:00:00" for k in range(12)]
     assert select(read(clocked("", times))).sample_time == 3600

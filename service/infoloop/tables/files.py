@@ -13,9 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infoloop.notices import DataError
-from infoloop.tables.table import MAX_UNPACKED_BYTES, Column, Table, check_size, number_column
+from infoloop.tables.table import MAX_UNPACKED_BYTES, SAMPLE_TIME, Column, Table, check_size, number_column
 
-_SAMPLE_TIME = re.compile(r"(?i)(?:.*\.)?(?:ts|dt|sample_?time)")
 _SAMPLE_RATE = re.compile(r"(?i)(?:.*\.)?(?:fs|sample_?rate)")
 
 
@@ -139,6 +138,6 @@ def _from_variables(variables: Mapping[str, Any]) -> Table:
                 number_column((name if len(array) == 1 else name and f"{name}.{k}") or str(k), values, lines)
             )
     scalars = {name: float(array) for name, array in numeric.items() if array.ndim == 0 and 1e-12 <= array <= 1e12}
-    periods = [value for name, value in scalars.items() if _SAMPLE_TIME.fullmatch(name)]
+    periods = [value for name, value in scalars.items() if SAMPLE_TIME.fullmatch(name)]
     periods += [1 / value for name, value in scalars.items() if _SAMPLE_RATE.fullmatch(name)]
     return Table(tuple(columns), lines, sample_time=periods[0] if periods else None)

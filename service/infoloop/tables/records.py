@@ -132,9 +132,11 @@ def select(
         timing = read_clock(column, column.checked()[rows], table.lines)
         sample_time, gaps = timing.sample_time or sample_time, timing.gaps
         rows = rows[::-1] if timing.reversed else rows
-        if gaps.any():
-            places = f"{gaps.sum()} places, first" if gaps.sum() > 1 else "one place,"
-            message = f"column {column.name!r} jumps in {places} at line {table.lines[rows[gaps.argmax()]]}"
+        # A clock may well start again with each environment.
+        lost = gaps & (np.diff(table.columns[labels[0]].values[rows], prepend=0) == 0) if labels else gaps
+        if lost.any():
+            places = f"{lost.sum()} places, first" if lost.sum() > 1 else "one place,"
+            message = f"column {column.name!r} jumps in {places} at line {table.lines[rows[lost.argmax()]]}"
             warnings.append(Notice("lost_rows", f"{message}; the rows on either side are not taken as neighbours"))
     record = Record(
         x=_gather(values[: len(x)], rows),

@@ -16,6 +16,7 @@ from infoloop.tables.names import split_unit
 MAX_COLUMNS = 1024
 MAX_CELLS = 2**27
 MAX_UNPACKED_BYTES = 2**31
+SAMPLE_TIME = re.compile(r"(?i)(?:.*\.)?(?:ts|dt|sample_?time)")
 REMEDY = "correct it, or leave it empty if it is missing"
 
 Kind = Literal["number", "timestamp", "text"]

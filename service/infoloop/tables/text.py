@@ -15,7 +15,7 @@ from infoloop.notices import DataError, Notice
 from infoloop.tables import cells as meaning
 from infoloop.tables.cells import DecimalMark
 from infoloop.tables.layout import COMMENT, DATE_THEN_TIME, ERROR_VALUE, WHITESPACE, Layout, find_layout
-from infoloop.tables.table import REMEDY, Column, Table, check_size, number_column
+from infoloop.tables.table import REMEDY, SAMPLE_TIME, Column, Table, check_size, number_column
 
 _HEAD_LINES = 1000
 _BLOCK_CHARACTERS = 2**22
@@ -113,7 +113,9 @@ class _Reader:
         # A separator at the end of each line leaves a column with no name and no value.
         while len(columns) > 1 and not self._layout.names[len(columns) - 1] and _is_blank(columns[-1]):
             columns.pop()
-        return Table(tuple(columns), lines, warnings=tuple(self._warnings))
+        stated = next((column for column in columns if _states_sample_time(column)), None)
+        sample_time = float(stated.values[0]) if stated else None
+        return Table(tuple(columns), lines, sample_time, tuple(self._warnings))
 
     def _without_footer(self, lines: pl.DataFrame) -> pl.DataFrame:
         """Drop closing remarks, totals, and a last line that a logger did not finish."""
@@ -202,6 +204,12 @@ class _Reader:
             return Column(name, labels(), kind, f"line {lines[0]}: {cells[0]!r} {_HOURS_OR_MINUTES}")
         self._note_fault(k, cells, pl.Series(np.isnan(values)), lines, "a time such as 2024-01-31 12:30:00 or 12:30:00")
         return Column(name, values, kind, self._faults.get(k))
+
+
+def _states_sample_time(column: Column) -> bool:
+    """Whether this is a scalar `Ts`, saved in the first row beside the signals."""
+    named = column.kind == "number" and SAMPLE_TIME.fullmatch(column.name)
+    return bool(named and 1e-12 <= column.values[0] <= 1e12 and np.isnan(column.values[1:]).all())
 
 
 def _is_blank(column: Column) -> bool:

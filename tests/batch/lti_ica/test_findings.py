@@ -53,6 +53,11 @@ def test_an_error_code_is_left_out(noise):
     )
 
 
+def test_bare_arrays_are_environments():
+    recording = record(0, 2)
+    assert mcc(recording.controls, lti_ica(list(recording.outputs), 2).controls) > 0.999
+
+
 def test_one_environment_confounds_everything():
     result = identify(record(0, 3, variances=[[1, 2, 3]]))
     assert result.confounded == ((0, 1, 2),)

@@ -55,7 +55,8 @@ def notices(solution: Solution, records: Records, system: SystemDiagnostics, to_
     loud = to_add == model.variances.max(axis=0)
     for group in solution.confounding.groups:
         cause = (
-            "their variances are proportional across the environments, so their controls are left empty"
+            "their variances are proportional across the environments, as far as these rows show, so their controls "
+            "are left empty"
             if solution.confounding.arbitrary[group[0]]
             else "their variances differ too little for this much noise and data, so their controls may be mixed"
         )

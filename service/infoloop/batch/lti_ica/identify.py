@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from infoloop.arrays import Array
 from infoloop.batch.lti_ica.diagnostics import diagnose_system, environment_to_add, notices
@@ -21,7 +22,7 @@ _MARKOV_LAGS = 50
 
 
 def lti_ica(
-    environments: Sequence[Environment],
+    environments: Sequence[Environment | ArrayLike],
     n_inputs: int | None = None,
     *,
     order: int | None = None,
@@ -41,7 +42,8 @@ def lti_ica(
 
     Raises `DataError`: `too_few_samples`, `constant_channel`, `rank_deficient`, `bad_shape`, `bad_value`, `too_large`.
     """
-    records = as_records(environments, n_inputs, output_names, input_names)
+    wrapped = [each if isinstance(each, Environment) else Environment(each) for each in environments]
+    records = as_records(wrapped, n_inputs, output_names, input_names)
     if order is not None and order < (records.n_inputs or 1):
         raise DataError("bad_shape", f"order {order} is too low: each input needs a state of its own")
     report, steps = progress or (lambda fraction: None), count(1)
