@@ -206,7 +206,8 @@ class JobMethods(Connection):
         A list of tables for each of `data` and `u` is a list of experiments too.
         """
         if isinstance(data, list) and isinstance(u, list) and len(data) == len(u) > 0 and np.ndim(data[0]) == 2:
-            data, u, experiments = None, None, [*zip(data, u, strict=True), *(experiments or ())]
+            experiments = [*zip(data, u, strict=True), *(experiments or ())]
+            data = u = None
         body = _source(data, u)
         if experiments is not None:
             body["experiments"] = [_source(*each) if isinstance(each, tuple) else _source(each) for each in experiments]

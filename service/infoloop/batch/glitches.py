@@ -62,6 +62,9 @@ def _glitches(column: Array, inputs: list[Array], reach: int) -> Indices:
             usual = np.median(np.maximum.reduceat(np.nan_to_num(sizes), causes - 1))
             caused &= np.maximum(np.abs(entering), np.abs(leaving)) < _TIMES_THE_USUAL_STEP * usual
         wild &= ~caused
+    if not inputs and wild.sum() >= _FEW_LEAPS:  # Hidden inputs may be pulses, but only an error code repeats exactly.
+        readings, counts = np.unique(values[wild], return_counts=True)
+        wild &= np.isin(values, readings[2 * counts > wild.sum()])
     return np.concatenate([none, *(np.arange(*spell) for spell in spells[wild])]) if high > low else none
 
 
