@@ -35,16 +35,19 @@ class Opening(Stateful):
     def hold(self, u: Array) -> None:
         self.u[self.length - 1] = u
 
-    def cleaned(self, ar_order: int, input_order: int) -> tuple[Array, Array] | None:
+    def cleaned(self, ar_order: int, input_order: int, resolution: Array) -> tuple[Array, Array] | None:
         """The log without its wildest reading, if an audit is due and finds one."""
         x, u = self.x[: self.length], self.u[: self.length]
-        if self.length not in _AUDITS or (row := _wild_row(x, u, max(ar_order, 2), max(input_order, 2))) is None:
+        if (
+            self.length not in _AUDITS
+            or (row := _wild_row(x, u, max(ar_order, 2), max(input_order, 2), resolution)) is None
+        ):
             return None
         x[row] = np.nan
         return x, u
 
 
-def _wild_row(x: Array, u: Array, ar_order: int, input_order: int) -> int | None:
+def _wild_row(x: Array, u: Array, ar_order: int, input_order: int, resolution: Array) -> int | None:
     """The row of a log, if any, that lies far from all others, or without which an ARX model fits far better."""
     measured = np.flatnonzero(np.isfinite(x).all(axis=1))
     if len(measured) < 12:
@@ -53,11 +56,15 @@ def _wild_row(x: Array, u: Array, ar_order: int, input_order: int) -> int | None
     distance = np.abs(x[measured])
     second, first = np.sort(distance, axis=0)[-2:]
     apart = (first > _APART * second) & (second > 0)
-    row = measured[distance[:, np.argmax(apart)].argmax()] if apart.any() else _misfit(x, u, ar_order, input_order)
+    row = (
+        measured[distance[:, np.argmax(apart)].argmax()]
+        if apart.any()
+        else _misfit(x, u, ar_order, input_order, resolution)
+    )
     return int(row) if row is not None and row < len(x) - _TOO_NEW else None
 
 
-def _misfit(x: Array, u: Array, ar_order: int, input_order: int) -> int | None:
+def _misfit(x: Array, u: Array, ar_order: int, input_order: int, resolution: Array) -> int | None:
     """The row of the largest externally studentised residual, if that is wild."""
     depth = max(ar_order, input_order)
     if len(x) <= depth:
@@ -72,6 +79,7 @@ def _misfit(x: Array, u: Array, ar_order: int, input_order: int) -> int | None:
     basis = np.linalg.qr(regressors)[0]
     residuals = targets - basis @ (basis.T @ targets)
     relief = residuals**2 / np.maximum(1 - (basis**2).sum(axis=1, keepdims=True), 1e-12)
-    left = np.maximum((residuals**2).sum(axis=0) - relief, 1e-12 * (targets**2).sum(axis=0) + 1e-280)
+    floor = 1e-12 * (targets**2).sum(axis=0) + freedom * resolution**2 / 12
+    left = np.maximum((residuals**2).sum(axis=0) - relief, floor + 1e-280)
     scores = (relief / left).max(axis=1) * freedom
     return depth + int(rows[scores.argmax()]) if scores.max() > wildness(freedom) ** 2 else None

@@ -21,12 +21,14 @@ def probing(history: History, limits: Array, max_delay: int, unseen: bool) -> Ar
 
     All that the outputs swung lately is blamed on the inputs. These may grow as far as that swing, grown in
     proportion, would fit three times into the distance to the limits. Noise alone must not hold them down, so
-    they creep up as long as it would fit once, and go all that way if a model finds their effect `unseen` in the noise.
+    they creep up as long as it would fit once, and go all that way while their effect is `unseen` in the noise: to a
+    model, or because the outputs move no more than they did under smaller inputs.
     """
     wait = max_delay + _RISE
     if history.length <= wait:
         return np.full(history.inputs, _START * _GROWTH ** (history.length / wait - 1 / wait))
     headroom = _headroom(history.x(2 * wait), limits)
+    unseen = unseen or (2 * history.length >= 3 * wait and _steady(history.x(2 * wait)))
     growth = min(max(_CAUTION * headroom, headroom if unseen else min(headroom, _CREEP)), _GROWTH)
     return _grown(history.u(2 * wait), wait, growth)
 
@@ -34,6 +36,11 @@ def probing(history: History, limits: Array, max_delay: int, unseen: bool) -> Ar
 def planning(history: History, max_delay: int) -> Array:
     """The amplitudes for a plan, whose model is not trusted far beyond the inputs that it was learnt from."""
     return _grown(history.u(history.keep), max_delay + _RISE, _GROWTH)
+
+
+def _steady(x: Array) -> bool:
+    earlier, later = np.array_split(np.diff(x, axis=0) ** 2, 2)
+    return bool((later.mean(axis=0) < 2 * earlier.mean(axis=0)).all())
 
 
 @kernel
@@ -51,7 +58,7 @@ def _headroom(x: Array, limits: Array) -> float:
 
 @kernel
 def _grown(u: Array, wait: int, growth: float) -> Array:
-    """Evidence is the highest running RMS of an input, since a lone pulse shows little. One held still shows nothing."""
+    """Evidence is the highest running RMS of an input, as a lone pulse shows little. One held still shows nothing."""
     amplitude = np.empty(u.shape[1])
     for j in range(u.shape[1]):
         lowest = highest = u[0, j]

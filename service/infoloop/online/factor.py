@@ -100,9 +100,12 @@ def eliminate(U: Array, energy: Array, row: Array, count: int) -> float:
 
 
 @kernel
-def forecast(U: Array, energy: Array, rows: Array, at: int, columns: Indices, freedom: float, out: Array) -> float:
+def forecast(
+    U: Array, energy: Array, rows: Array, at: int, columns: Indices, freedom: float, resolution: Array, out: Array
+) -> float:
     """Predict the measurement after row `at`: out[0] is the mean and out[1] the scale of its Student t.
 
+    The noise is at least that of rounding to the sensor's `resolution`, which a steady reading hides.
     Returns the largest error of the real measurement in those scales, or NaN if a value is missing.
     """
     row, k = gather(rows, at, columns), len(U) - out.shape[1]
@@ -113,7 +116,7 @@ def forecast(U: Array, energy: Array, rows: Array, at: int, columns: Indices, fr
         squares = RESOLUTION * energy[k + i] + TINY
         for j in range(k, k + i + 1):
             squares += U[j, k + i] * U[j, k + i]
-        out[0, i], out[1, i] = -row[k + i], np.sqrt(squares / freedom * (1 + leverage))
+        out[0, i], out[1, i] = -row[k + i], np.sqrt(max(squares / freedom, resolution[i] ** 2 / 12) * (1 + leverage))
         error = abs(measured[i] - out[0, i]) / out[1, i]
         if error > surprise or np.isnan(error):
             surprise = error

@@ -17,7 +17,10 @@ _DRAWS = 16
 # Few draws may understate the spread of the models.
 _ALLOWANCE = 1.2
 # An exploring plan goes only this share of the way from what was seen to the limit.
-_APPROACH = 0.65
+_APPROACH = 0.7
+# A young model may lack a slow mode altogether, which no draw can show. A margin for that, in rooms, builds up over
+# some steps ahead, and fades with the square of the degrees of freedom.
+_YOUTH, _MOST_DOUBT, _DOUBT_STEPS = 55, 0.45, 8
 _DISTANT_TIMES, _LONGEST_TAIL = 24, 1024
 
 
@@ -25,16 +28,16 @@ class Fence(Stateful):
     """Predictions of the limited outputs, from the next step until a plan has died away, by the mean model and by
     models drawn from the posterior.
 
-    Each output is counted in its room: the distance from its nearer limit to the farthest recent reading, and at most
-    half its band.
+    Each output is counted in its room: the distance from its nearer limit to the far end of its recent readings,
+    and at most half its band.
     """
 
     def __init__(self, spec: SessionSpec, belief: Belief, knots: Knots, limits: Array, history: History) -> None:
         self.spec, self.belief, self.knots, self.limits, self.made = spec, belief, knots, limits, history.length
-        recent = history.x(history.keep)
-        proven = recent[: max(len(recent) - spec.model.max_delay - 1, 1)]
+        proven = history.readings(skip=spec.model.max_delay + 1)
         self.seen = np.array([proven.min(axis=0), proven.max(axis=0)])
-        lowest, highest = recent.min(axis=0), recent.max(axis=0)
+        ordered = np.sort(history.readings(), axis=0)
+        lowest, highest = ordered[len(ordered) // 50], ordered[-1 - len(ordered) // 50]
         room = np.maximum(np.minimum(limits[1] - lowest, highest - limits[0]), highest - lowest) + 1e-200
         self.room = np.minimum(room, (limits[1] - limits[0]) / 2)
 
@@ -68,16 +71,22 @@ class Fence(Stateful):
         if not np.isfinite(free[0].sum() + forced[0].sum() + noise.sum()):
             return None
         limits, seen = self.limits[:, limited] / room, self.seen[:, limited] / room
+        steering, knot = forced[0] * steerable[:, None], np.arange(knots.count).repeat(belief.inputs)
+        quantile = -float(stdtrit(belief.freedom, spec.design.risk))
+        doubt = min((_YOUTH / belief.freedom) ** 2, _MOST_DOUBT)
         return Terms(
             columns=belief.columns,
             free=free.reshape(-1, free.shape[2]).T.copy(),
             forced=forced.reshape(-1, forced.shape[2]).T.copy(),
-            steering=forced[0] * steerable[:, None],
+            steering=steering,
             steerable=bool(steerable.any()),
-            noise=noise,
+            halting=np.concatenate(
+                [steering[: near * len(limited)] * (knot <= last_played) for last_played in range(knots.count // 2)]
+            ),
+            noise=noise + (doubt / quantile * np.minimum((times[:, None] + 1) / _DOUBT_STEPS, 1)) ** 2,
             limited=limited,
             near=near,
-            quantile=-float(stdtrit(belief.freedom, spec.design.risk)),
+            quantile=quantile,
             limits=np.tile(limits + np.array([[RESERVE], [-RESERVE]]), len(times)),
             approach=np.tile(_APPROACH * limits + (1 - _APPROACH) * seen, len(times)),
         )

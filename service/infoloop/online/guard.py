@@ -22,6 +22,8 @@ from infoloop.online.spec import SessionSpec
 # An excess, in rooms, above which a plan is not safe.
 _TOLERANCE = 0.05
 _UNREST_STEPS = 16
+# Planning for a halt at any step is dear, so it is done only for this long after the need has held an input back.
+_HALTING_STEPS = 100
 
 NO_SAFE_PLAN = Notice("no_safe_plan", "no input is sure to keep the outputs inside their limits; this is the safest")
 BLIND = Notice("missing_values", "readings are missing or wild, so the limits cannot be watched; exploring has paused")
@@ -48,7 +50,7 @@ class Guard(Stateful):
             ]
         )
         self.unrest = np.ones(len(spec.outputs))
-        self.blind = self.stopping = 0
+        self.blind = self.stopping = self.halting = 0
 
     def crossing(self, x: Array) -> Notice | None:
         """Names the first output that is outside its limits."""
@@ -60,7 +62,7 @@ class Guard(Stateful):
     def watch(self, learner: Learner) -> None:
         """Follow how well the model has predicted lately."""
         history = learner.history
-        self.blind = 0 if history.measured else self.blind + 1
+        self.blind, self.halting = 0 if history.measured else self.blind + 1, max(self.halting - 1, 0)
         if not math.isnan(learner.screen.surprise):
             _follow_errors(self.unrest, history.rows[history.now], learner.screen.expected)
 
@@ -72,7 +74,7 @@ class Guard(Stateful):
         notice = BLIND if self.blind > 1 else None
         explore = None if self.blind else explore
         informed = fence and history.known >= max(fence.belief.ar_order, fence.belief.input_order)
-        prospect = fence.ahead(history, self.unrest) if fence and informed and self.blind < fence.knots.reach else None
+        prospect = fence.ahead(history, self.unrest) if fence and informed else None
         if not prospect:
             return self._probe(learner, t) if explore else np.zeros(inputs), notice
         region = Region(self.actuators, horizon.knots, previous, envelope.planning(history, self.spec.model.max_delay))
@@ -86,7 +88,8 @@ class Guard(Stateful):
             # Only new data can sharpen a vague model, so probing goes on.
             horizon.plan = safe + self._retreat(self._probe(learner, t, not prospect.steerable), horizon.knots, 0)
         else:
-            horizon.plan = explore(horizon.plan, region, prospect.rows(prospect.paths(horizon.plan), exploring=True))
+            rows = prospect.rows(prospect.paths(horizon.plan), exploring=True)
+            horizon.plan = explore(horizon.plan, region, prospect.with_halts(rows) if self.halting else rows)
         first, way = safe[:inputs], horizon.plan[:inputs] - safe[:inputs]
         return first + self._share(prospect, horizon, safe, paths) * way, notice
 
@@ -101,7 +104,9 @@ class Guard(Stateful):
         if (share := prospect.boldest_share(start, end)) == 1:
             return share
         planned = prospect.boldest_share(paths, prospect.paths(horizon.plan))
-        return max(share, min(planned, prospect.boldest_share(start[:1], end[:1], margins=False)))
+        halted = prospect.boldest_share(start[:1], end[:1], margins=False)
+        self.halting = _HALTING_STEPS if halted < planned else self.halting
+        return max(share, min(planned, halted))
 
     def _safest(self, prospect: Prospect, region: Region, knots: Knots, previous: Array) -> tuple[Array, Array, float]:
         """The way to rest, bent as far as steering makes it safer. Returns it with its paths and their excess.

@@ -51,6 +51,14 @@ class History(Stateful):
         """The last `count` measurements, or as many as there are."""
         return self.rows[self.now + 1 - min(count, self.length, self.keep) : self.now + 1, : self.outputs]
 
+    def readings(self, skip: int = 0) -> Array:
+        """The measurements that are kept, without stand-ins and without the newest `skip`. There is at least one row."""
+        self.counts[self.now, 1] = self.measured
+        x = self.x(self.keep)
+        real = self.counts[self.now + 1 - len(x) : self.now + 1, 1] > 0
+        real[max(len(x) - skip, 0) :] = False
+        return x[real] if real.any() else np.nan_to_num(x[:1])
+
     def u(self, count: int) -> Array:
         """The inputs that led to those measurements."""
         return self.rows[self.now - min(count, self.length, self.keep - 1) : self.now, self.outputs : -1]

@@ -14,7 +14,7 @@ from infoloop.online.spec import SessionSpec
 RECENT_ROWS = 400
 _MOST_RESTARTS = 4
 # The guard has more lags than the data ask for, so that its uncertainty covers modes that have not shown yet.
-_SPARE_LAGS = 4
+_SPARE_LAGS = 3
 # Where orders are chosen, predictions may stand in for missing values at lags beyond this one.
 _MEASURED_LAGS = 4
 
@@ -82,7 +82,7 @@ class Learner(Stateful):
 
     def output_weights(self) -> Array:
         """One over each output's recent standard deviation, by which outputs of any unit can be compared."""
-        spread = self.history.x(RECENT_ROWS).std(axis=0)
+        spread = self.history.readings().std(axis=0)
         return 1 / np.where(spread > 0, spread, np.inf)
 
     def _posteriors(self) -> list[Posterior]:
@@ -124,7 +124,7 @@ class Learner(Stateful):
     def _audit(self, opening: Opening) -> None:
         """Start again from the first rows whenever hindsight shows that one of them was wild."""
         orders = (self.model.ar_order, self.model.input_order) if self.model else (0, 0)
-        if self.restarts < _MOST_RESTARTS and (cleaned := opening.cleaned(*orders)):
+        if self.restarts < _MOST_RESTARTS and (cleaned := opening.cleaned(*orders, self.screen.resolution)):
             self.restarts += 1
             self._reset()
             self.take(*cleaned)

@@ -37,7 +37,7 @@ class Planner(Stateful):
         self.horizon = Horizon(spec, actuators, rules.signals)
         self.guard = Guard(spec, actuators, rules) if spec.limited else None
         self.programme = Programme(spec, actuators, rules.signals) if spec.design.objective == "environments" else None
-        self.renewed = self.next_renewal = 0
+        self.renewed = self.next_renewal = self.restarts = 0
 
     def choose(self, learner: Learner, x: Array, t: int, previous: Array, ending: bool) -> tuple[Array, Notice | None]:
         """The input to follow `previous` after the measurement x_t, and why it does not explore, if it does not."""
@@ -84,6 +84,11 @@ class Planner(Stateful):
     def _renew(self, learner: Learner) -> None:
         """Freeze the posteriors anew when they are due: the fence at one step, and the outlook at the next."""
         history, model, guard, horizon = learner.history, learner.model, self.guard, self.horizon
+        if self.restarts != learner.restarts:
+            # The models and their origin are gone.
+            self.restarts, self.next_renewal, horizon.outlook = learner.restarts, 0, None
+            if guard:
+                guard.fence = None
         age = history.length - self.renewed
         due = history.length >= self.next_renewal or (guard is not None and age > 8 and guard.unrest.max() > _UNREST)
         if not (due or age == 1) or not model or not warmed_up(model, history.known):

@@ -66,10 +66,10 @@ class Posterior(Stateful):
         self.squared_weight += 1
         return self.outputs * factor.absorb(self.factor, self.energy, history.rows, at, self._columns, self.size)
 
-    def forecast(self, history: History, out: Array) -> float:
+    def forecast(self, history: History, resolution: Array, out: Array) -> float:
         """Write the mean and scale that were expected of the newest measurement. Returns its error in such scales."""
         at = history.now - 1
-        return factor.forecast(self.factor, self.energy, history.rows, at, self._columns, self.freedom, out)
+        return factor.forecast(self.factor, self.energy, history.rows, at, self._columns, self.freedom, resolution, out)
 
     def positions(self, columns: Indices) -> Indices:
         """Where some of this posterior's `columns` lie in its factor."""

@@ -30,6 +30,8 @@ class Terms(NamedTuple):
     """(rows, plan): the mean model's, with zeros for the rows that cannot be steered."""
     steerable: bool
     """Whether any can."""
+    halting: Array
+    """The near rows of `steering` for a plan that is cut off after its first knot, its second, and so on."""
     noise: Array
     """(times, limited): variances."""
     limited: Indices
@@ -58,6 +60,13 @@ class Prospect:
         terms = self._terms
         within = terms.approach if exploring else terms.limits
         return Rows(terms.steering, *_narrowed(terms.limits, within, _margins(paths, *self._margin), self._idle))
+
+    def with_halts(self, rows: Rows) -> Rows:
+        """Add constraints that keep the mean inside the limits wherever a plan is cut off in its first steps."""
+        terms, near = self._terms, self._terms.near * len(self._terms.limited)
+        low, high = np.tile(terms.limits[:, :near] - self._idle[0, :near], len(terms.halting) // near)
+        halts = terms.halting, low + RESERVE / 4, high - RESERVE / 4, np.full(len(low), 2 * RESERVE)
+        return Rows(*map(np.concatenate, zip(rows, halts, strict=True)))
 
     def excess(self, paths: Array) -> float:
         """How far the predictions, with their margins, pass the limits. Give paths[:1] to trust the mean model."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
 MAX_CHANNELS = 64
 MAX_ORDER = 200
@@ -15,6 +15,8 @@ MAX_MAGNITUDE = 1e100
 Number = Annotated[float, Field(strict=True, allow_inf_nan=False, ge=-MAX_MAGNITUDE, le=MAX_MAGNITUDE)]
 Positive = Annotated[Number, Field(gt=0)]
 Count = Annotated[int, Field(strict=True, le=2**53)]
+# MATLAB and LabVIEW write whole numbers as 5.0 or 1.0E+6. This goes after a count's bounds, or the schema loses them.
+WHOLE = BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n)
 Name = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00-\x1f\x7f]*$")]
 
 Objective = Literal[
@@ -68,13 +70,13 @@ class Output(Strict):
 class ModelOptions(Strict):
     """The ARX structure. An order left out is chosen from the data as it comes."""
 
-    ar_order: Annotated[Count, Field(ge=0, le=MAX_ORDER)] | None = None
+    ar_order: Annotated[Count, Field(ge=0, le=MAX_ORDER), WHOLE] | None = None
     """How many past measurements predict the next."""
-    input_order: Annotated[Count, Field(ge=1, le=MAX_ORDER)] | None = None
+    input_order: Annotated[Count, Field(ge=1, le=MAX_ORDER), WHOLE] | None = None
     """How many past inputs predict the next measurement, dead time included."""
     forgetting: Annotated[Number, Field(ge=0.9, le=1)] = 1.0
     """Below 1, old data fades with a memory of about 1 / (1 - forgetting) steps, or twice the coefficients."""
-    max_delay: Annotated[Count, Field(ge=0, le=MAX_ORDER)] = 20
+    max_delay: Annotated[Count, Field(ge=0, le=MAX_ORDER), WHOLE] = 20
     """The longest dead time, in samples, that output limits are guarded against."""
 
 
@@ -82,15 +84,15 @@ class Design(Strict):
     """How the inputs are chosen."""
 
     objective: Objective = "parameters"
-    horizon: Annotated[Count, Field(ge=1, le=MAX_HORIZON)] | None = None
+    horizon: Annotated[Count, Field(ge=1, le=MAX_HORIZON), WHOLE] | None = None
     """Steps to look ahead for `parameters`. 1 is the paper's rule; left out, it follows the identified dynamics."""
     risk: Annotated[Number, Field(ge=1e-12, le=1e-2)] = 1e-6
     """The accepted probability, each step, that a prediction passes an output limit."""
     switch_rate: Annotated[Number, Field(gt=0, le=0.5)] = 0.1
     """For `binary_noise`: the probability, each step, that an input changes sides."""
-    period: Annotated[Count, Field(ge=8, le=100_000)] = 512
+    period: Annotated[Count, Field(ge=8, le=100_000), WHOLE] = 512
     """For `multisine` and `chirp`: the steps after which the signal repeats."""
-    environment_steps: Annotated[Count, Field(ge=10)] = 2000
+    environment_steps: Annotated[Count, Field(ge=10), WHOLE] = 2000
     """For `environments`: the steps spent in each. The session finishes after the last."""
 
     @model_validator(mode="after")
@@ -111,7 +113,7 @@ class Design(Strict):
 class Stop(Strict):
     """When the input goes to rest. With neither field, a session runs until it is stopped."""
 
-    max_steps: Annotated[Count, Field(ge=1)] | None = None
+    max_steps: Annotated[Count, Field(ge=1), WHOLE] | None = None
     """The step whose reply starts back to rest. Without `max_change` it is the last."""
     relative_error: Annotated[Number, Field(gt=0, lt=1)] | None = None
     """The relative error of the impulse response at which the model is good enough."""
@@ -128,7 +130,7 @@ class SessionSpec(Strict):
     model: ModelOptions = ModelOptions()
     design: Design = Design()
     stop: Stop = Stop()
-    seed: Annotated[Count, Field(ge=0)] = 0
+    seed: Annotated[Count, Field(ge=0), WHOLE] = 0
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
