@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.optimize import lsq_linear
 
+from infoloop.online.spec import Stop
 from infoloop_sim.arx_ipa import arx_ipa
 from infoloop_sim.rigs import random_plant
 from infoloop_sim.scores import impulse_error
@@ -103,3 +104,9 @@ def test_an_earlier_log_turns_the_experiment_to_what_is_still_unknown():
     model = run(plant, 200, experiment).model()
     assert model.samples > 550
     assert impulse_error(plant, model.F, model.B) < 0.1
+
+
+def test_whole_numbers_may_be_written_as_floats():
+    assert Stop(max_steps=1e6).max_steps == 1_000_000
+    with pytest.raises(ValueError, match="integer"):
+        Stop(max_steps=1.5)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from infoloop.online import Experiment, SessionSpec
 from infoloop_sim.rigs import RIGS, random_plant
-from tests.online.rigs import arx, orders, resonance, run, start
+from tests.online.rigs import arx, codes, orders, resonance, run, start
 
 BAND = {"min": -1, "max": 1}
 OBJECTIVES = ["parameters", "noise", "paper", "random", "prbs", "binary_noise", "multisine", "chirp", "environments"]
@@ -64,6 +64,14 @@ def test_limits_hold_whatever_the_orders_and_the_signal(fields):
     assert 0.3 < np.abs(log.x).max() < 1
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_coarse_sensor_is_not_wild(seed):
+    plant = arx([0.93, 0.55], [1.8], noise=0, sensor_noise=0.04, limits={"max": 24}, min=0, seed=seed)
+    log = run(plant, 400, sensor=lambda t, x: [0.32 * np.floor(x[0] / 0.32 + 0.25)])
+    assert 18 < log.x.max() < 24
+    assert "wild_readings" not in codes(log.model())
+
+
 def test_a_start_away_from_equilibrium():
     plant = arx(resonance(0.98, 0.2), [0.2], noise=0.001, limits=BAND)
     plant.apply([0.8])
@@ -101,3 +109,16 @@ def test_an_ending_is_safe_too():
         log = run(arx(resonance(0.97, 0.2), [0.3], noise=0.001, limits=BAND), 400, stop={"max_steps": steps})
         assert not log.plant.violations(log.x)
         assert log.replies[steps + 60].status == "finished"
+
+
+@pytest.mark.parametrize("seed", [8, 22, 70, 218, 256, 271, 400, 489])
+def test_limits_hold_for_strong_inputs_and_modes_that_show_late(seed):
+    plant = random_plant(seed, max_delay=20)
+    assert not plant.violations(run(replace(plant, B=10 * plant.B), 260).x)
+
+
+def test_the_input_may_drop_to_rest_at_any_step():
+    plant = arx(resonance(0.98, 0.3) + resonance(0.97, 1.1), [1, 0.5], noise=0.001, limits={"min": -10, "max": 10})
+    u = run(plant, 400).u
+    for cut in range(200, 400, 7):
+        assert not plant.violations(replace(plant).play(np.vstack([u[:cut], np.zeros((60, 1))])))

@@ -11,7 +11,7 @@ from pydantic import ConfigDict, Field, StrictBool
 from typing_extensions import TypedDict
 
 from infoloop.notices import Notice
-from infoloop.online.spec import MAX_CHANNELS, Count, Number, SessionSpec, Strict
+from infoloop.online.spec import MAX_CHANNELS, WHOLE, Count, Number, SessionSpec, Strict
 from infoloop.store.journal import Entry
 from infoloop.store.sessions import Record
 
@@ -23,7 +23,7 @@ class Step(Strict):
 
     model_config = ConfigDict(json_schema_extra={"examples": [{"t": 0, "x": [0.1, 0.0]}]})
 
-    t: Annotated[Count, Field(ge=0)]
+    t: Annotated[Count, Field(ge=0), WHOLE]
     """Counts from 0. Repeating the last step is harmless, and returns the same reply."""
     x: Annotated[list[Number | None], Field(max_length=MAX_CHANNELS)]
     """A value for each output; null where one is missing."""
