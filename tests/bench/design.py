@@ -90,6 +90,7 @@ def rows(quick):
         for name, limits, strength, count in CASES:
             seeds = range(1000, 1000 + (count // 25 if quick else count))
             ours, prbs, peaks = np.transpose(list(pool.map(partial(trial, limits=limits, strength=strength), seeds)))
+            low, median, high = np.quantile(prbs / ours, [0.1, 0.5, 0.9])
             yield {
                 "output limits": name,
                 "plants": len(seeds),

@@ -41,6 +41,12 @@ def test_octave(server):
     np.testing.assert_allclose(found, [[0.7, -0.2], [0.1, 0.9]], atol=0.01)
 
 
+@pytest.mark.parametrize("page", ["README.md", "docs/design.md"])
+def test_a_page_whose_python_prints_a_relative_error(server, page):
+    (script,) = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+    assert 0 < float(output_of(server, sys.executable, "-c", script)) < 0.03
+
+
 def test_the_python_in_the_rig_page(server):
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/rig.md").read_text(), re.DOTALL)
     script = "\n".join(["from infoloop_sim.rigs import dc_motor", "rig = dc_motor(0)", *blocks, "print(model.samples)"])

@@ -52,7 +52,7 @@ class History(Stateful):
         return self.rows[self.now + 1 - min(count, self.length, self.keep) : self.now + 1, : self.outputs]
 
     def readings(self, skip: int = 0) -> Array:
-        """The measurements that are kept, without stand-ins and without the newest `skip`. There is at least one row."""
+        """The kept measurements, without stand-ins and without the newest `skip`. There is at least one row."""
         self.counts[self.now, 1] = self.measured
         x = self.x(self.keep)
         real = self.counts[self.now + 1 - len(x) : self.now + 1, 1] > 0
