@@ -1,9 +1,9 @@
 """Motors of unknown orders step over WebSockets, from one process on the same machine as the server and its database.
 
-At 10 Hz, new sessions join one by one over the first sixth of the time, so the run covers a session's costly first few
-hundred steps, and ISA jobs on 18 x 50,000 samples follow each other all along. Latency runs from sending a step to
-having its reply, once all have joined. Without pause, and with no job, the rate is the most that one server process
-can do. Any refused step or failed job ends the benchmark.
+Sessions join one by one over the first sixth of the time. A new session's first few hundred steps cost the most; one
+that starts from earlier samples is past them. At 10 Hz, ISA jobs on 18 x 50,000 samples follow each other all along.
+Latency runs from sending a step to having its reply, once all have joined. Without pause, and with no job, the rate is
+the most that one server process can do. Any refused step or failed job ends the benchmark.
 """
 
 import asyncio
@@ -26,10 +26,10 @@ from infoloop_sim.rigs import dc_motor
 from tests.bench.harness import duration
 from tests.servers import Postgres, Server, postgres_programs
 
-# Sessions, whether they have output limits, and the seconds between steps.
+# Sessions, whether they have output limits, the samples that they start from, and the seconds between steps.
 LABS = {
-    "SQLite": [(200, False, 0.1), (50, True, 0.1), (16, False, 0), (16, True, 0)],
-    "PostgreSQL": [(100, False, 0.1), (16, False, 0)],
+    "SQLite": [(200, False, 2000, 0.1), (200, False, 0, 0.1), (50, True, 0, 0.1), (16, False, 0, 0), (16, True, 0, 0)],
+    "PostgreSQL": [(100, False, 0, 0.1), (16, False, 0, 0)],
 }
 
 
@@ -73,8 +73,10 @@ async def run_motors(server, ids, period, seconds):
     return {"steps a second": len(latencies) / (end - joined), **tails}
 
 
-def lab(server, sessions, limits, period, seconds):
-    spec = dc_motor(0).spec(limits=limits)
+def lab(server, sessions, limits, earlier, period, seconds):
+    spec, u = dc_motor(0).spec(limits=limits), np.random.default_rng(0).uniform(-12, 12, (earlier, 1))
+    if earlier:
+        spec["start_from"] = {"x": dc_motor(0).play(u).tolist(), "u": u.tolist()}
     ids = [server.http.post("/v1/sessions", json=spec).json()["id"] for _ in range(sessions)]
     gc.freeze()  # A full collection here would count as latency.
     with ProcessPoolExecutor(1, get_context("spawn")) as other:
@@ -84,6 +86,7 @@ def lab(server, sessions, limits, period, seconds):
     return {
         "sessions": sessions,
         "output limits": "yes" if limits else "no",
+        "earlier samples": earlier,
         "rate": f"{1 / period:g} Hz" if period else "no pause",
         "ISA jobs done": done,
         **figures,
@@ -94,7 +97,7 @@ def lab(server, sessions, limits, period, seconds):
 def rows(quick):
     for kind in LABS if postgres_programs() and not quick else ["SQLite"]:
         with Postgres() if kind == "PostgreSQL" else nullcontext() as postgres:
-            for sessions, limits, period in LABS[kind][:1] if quick else LABS[kind]:
+            for *sessions, period in LABS[kind][:1] if quick else LABS[kind]:
                 with Server(db=postgres and postgres.new_database()) as server:
                     seconds = 30 if period and not quick else 6
-                    yield {"database": kind, **lab(server, sessions, limits, period, seconds)}
+                    yield {"database": kind, **lab(server, *sessions, period, seconds)}
