@@ -122,3 +122,13 @@ def test_the_input_may_drop_to_rest_at_any_step():
     u = run(plant, 400).u
     for cut in range(200, 400, 7):
         assert not plant.violations(replace(plant).play(np.vstack([u[:cut], np.zeros((60, 1))])))
+
+
+def test_a_plant_too_large_to_guard_is_refused():
+    def square(size):
+        inputs = [{"name": f"u{i}", "min": 0, "max": 1} for i in range(size)]
+        return SessionSpec(inputs=inputs, outputs=[{"name": f"x{i}", "max": 1} for i in range(size)])
+
+    assert square(27).limited == 27
+    with pytest.raises(ValueError, match="limit fewer"):
+        square(28)

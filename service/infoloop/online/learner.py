@@ -1,5 +1,7 @@
 """From a stream of imperfect readings to posteriors."""
 
+import math
+
 import numpy as np
 
 from infoloop.arrays import Array
@@ -75,10 +77,10 @@ class Learner(Stateful):
     def take(self, x: Array, u: Array) -> None:
         """Take a whole log. A row whose input is missing ends a stretch."""
         gap = True
-        for reading, held, lost in zip(x, np.nan_to_num(u), np.isnan(u).any(axis=1).tolist(), strict=True):
+        for reading, held, total in zip(x, np.nan_to_num(u), u.sum(axis=1), strict=True):
             self.observe(reading, gap)
             self.hold(held)
-            gap = lost
+            gap = math.isnan(total)
 
     def output_weights(self) -> Array:
         """One over each output's recent standard deviation, by which outputs of any unit can be compared."""
@@ -117,7 +119,7 @@ class Learner(Stateful):
             self.guards_turn = self.guard_search.under_way
         else:
             self.model = self.model_search.advance(archive, self.model)
-            self.guards_turn = self.spec.limited and not self.model_search.under_way
+            self.guards_turn = self.spec.limited > 0 and not self.model_search.under_way
         if not (self.guards_turn or self.model_search.under_way):
             self.next_review = self.history.length + int(archive.tiers[0].weight / 12)
 

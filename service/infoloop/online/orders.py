@@ -88,7 +88,7 @@ class OrderSearch(Stateful):
 def _best_nested(tier: Posterior, orders: Indices) -> list[int] | None:
     """The best of models that each contain the one before. One factor, with its columns in that order, scores all."""
     outputs, rows = tier.outputs, tier.weight
-    sizes = 1 + orders @ [outputs, tier.inputs]
+    sizes = 1 + orders[:, 0] * outputs + orders[:, 1] * tier.inputs
     if not (count := int(np.sum(sizes + outputs + 2 + sizes // 8 < rows))):
         return None
     orders, sizes = orders[:count], sizes[:count]

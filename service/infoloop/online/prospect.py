@@ -89,8 +89,8 @@ class Prospect:
 
     def boldest_share(self, safe: Array, bold: Array, margins: bool = True) -> float:
         """How much of the way from the `safe` paths to the `bold` ones keeps the limits, with or without margins."""
-        noise, quantile, *rest = self._margin
-        return _boldest_share(safe, bold, noise, quantile if margins else 0.0, *rest, self._terms.limits)
+        noise, quantile, unrest, near = self._margin
+        return _boldest_share(safe, bold, noise, quantile if margins else 0.0, unrest, near, self._terms.limits)
 
 
 @kernel

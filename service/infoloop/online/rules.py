@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from infoloop.arrays import Array
+from infoloop.arrays import Array, Mask
 from infoloop.online import greedy
 from infoloop.online.actuators import Actuators
 from infoloop.online.learner import Learner
@@ -39,7 +39,7 @@ class Rules:
     def random(self, t: int, low: Array, high: Array) -> Array:
         return np.where(self.signals.at("binary", t) > 0, high, low)
 
-    def _switched(self, low: Array, high: Array, previous: Array, switch: Array, recent: Array) -> Array:
+    def _switched(self, low: Array, high: Array, previous: Array, switch: Mask, recent: Array) -> Array:
         """Keep each input heading the same way, unless it is to switch."""
         heading = recent[-1] - recent[0] if self._actuators.rate_limited and len(recent) else np.zeros(len(low))
         up = np.where(heading == 0, 2 * previous > low + high, heading > 0)

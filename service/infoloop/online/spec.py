@@ -9,6 +9,8 @@ MAX_CHANNELS = 64
 MAX_ORDER = 200
 MAX_REGRESSORS = 2048
 MAX_HORIZON = 256
+# Limited outputs x their coefficients x the times at which they are predicted. Each costs about 150 bytes.
+MAX_GUARD_SIZE = 1_000_000
 # Squares of values, and sums of millions of them, must stay finite.
 MAX_MAGNITUDE = 1e100
 
@@ -145,9 +147,12 @@ class SessionSpec(Strict):
             raise ValueError(
                 f"these orders and max_delay need {size} coefficients an output; the limit is {MAX_REGRESSORS}"
             )
+        coefficients = 4 * len(self.outputs) + input_lags * len(self.inputs)
+        if self.limited * coefficients * (self.model.max_delay + 32) > MAX_GUARD_SIZE:
+            raise ValueError("there are too many channels to guard this many outputs; limit fewer, or lower max_delay")
         return self
 
     @property
-    def limited(self) -> bool:
-        """Whether any output has a limit."""
-        return any(output.min is not None or output.max is not None for output in self.outputs)
+    def limited(self) -> int:
+        """How many outputs have a limit."""
+        return sum(output.min is not None or output.max is not None for output in self.outputs)
