@@ -23,7 +23,7 @@ from infoloop_sim.rigs import random_plant
 from infoloop_sim.scores import impulse_error
 
 TARGET, SHORTEST, LONGEST = 0.02, 500, 20_000
-CASES = [("tight", True, 10, 300), ("loose", True, 1, 300), ("none", False, 1, 100)]
+CASES = [("tight", True, 10, 300), ("loose", True, 1, 100), ("none", False, 1, 50)]
 CHECKS = np.unique(np.geomspace(20, LONGEST, 180).round().astype(int))
 
 

@@ -24,6 +24,10 @@ _TOLERANCE = 0.05
 _UNREST_STEPS = 16
 # Planning for a halt at any step is dear, so it is done only for this long after the need has held an input back.
 _HALTING_STEPS = 100
+# A plan is checked at every step, but searched anew only after this many, or once less of it than this was let through.
+_PLAN_LIFE, _FOLLOWED = 3, 0.5
+# While the model still changes fast, every step searches.
+_YOUNG_STEPS = 300
 
 NO_SAFE_PLAN = Notice("no_safe_plan", "no input is sure to keep the outputs inside their limits; this is the safest")
 BLIND = Notice("missing_values", "readings are missing or wild, so the limits cannot be watched; exploring has paused")
@@ -40,8 +44,9 @@ class Guard(Stateful):
     vague to vouch even for rest, it probes with a small random input.
     """
 
-    def __init__(self, spec: SessionSpec, actuators: Actuators, rules: Rules) -> None:
+    def __init__(self, spec: SessionSpec, actuators: Actuators, rules: Rules, looks_ahead: bool) -> None:
         self.spec, self.actuators, self.rules = spec, actuators, rules
+        self.plan_life, self.longest_life = 0, _PLAN_LIFE if looks_ahead else 1
         self.fence: Fence | None = None
         self.limits = np.array(
             [
@@ -62,7 +67,8 @@ class Guard(Stateful):
     def watch(self, learner: Learner) -> None:
         """Follow how well the model has predicted lately."""
         history = learner.history
-        self.blind, self.halting = 0 if history.measured else self.blind + 1, max(self.halting - 1, 0)
+        self.blind = 0 if history.measured else self.blind + 1
+        self.halting, self.plan_life = max(self.halting - 1, 0), max(self.plan_life - 1, 0)
         if not math.isnan(learner.screen.surprise):
             _follow_errors(self.unrest, history.rows[history.now], learner.screen.expected)
 
@@ -87,11 +93,14 @@ class Guard(Stateful):
         if excess > _TOLERANCE or not prospect.steerable:
             # Only new data can sharpen a vague model, so probing goes on.
             horizon.plan = safe + self._retreat(self._probe(learner, t, not prospect.steerable), horizon.knots, 0)
-        else:
+        elif not self.plan_life:
+            self.plan_life = 1 if self.halting or history.length < _YOUNG_STEPS else self.longest_life
             rows = prospect.rows(prospect.paths(horizon.plan), exploring=True)
             horizon.plan = explore(horizon.plan, region, prospect.with_halts(rows) if self.halting else rows)
         first, way = safe[:inputs], horizon.plan[:inputs] - safe[:inputs]
-        return first + self._share(prospect, horizon, safe, paths) * way, notice
+        share = self._share(prospect, horizon, safe, paths)
+        self.plan_life = self.plan_life if share > _FOLLOWED else 0
+        return first + share * way, notice
 
     def _share(self, prospect: Prospect, horizon: Horizon, safe: Array, paths: Array) -> float:
         """How much of the way from the `safe` plan's first input to the exploring plan's may be gone.

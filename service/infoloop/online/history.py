@@ -3,6 +3,7 @@
 import numpy as np
 
 from infoloop.arrays import Array, Indices
+from infoloop.online.factor import gather
 from infoloop.online.snapshot import Stateful
 
 _LONG_AGO = 10_000
@@ -65,7 +66,7 @@ class History(Stateful):
 
     def regressor(self, columns: Indices) -> Array:
         """The regressor of the next measurement."""
-        return self.rows.take(self.now * self.rows.shape[1] + columns)
+        return gather(self.rows, self.now, columns)
 
     def complete(self, count: int, depth: int) -> Indices:
         """Those of the last `count` rows that end a run of `depth` measured rows, and are followed by one more."""

@@ -43,7 +43,7 @@ class Knots(Stateful):
 
     def shifted(self, plan: Array) -> Array:
         """The same plan, one step later."""
-        return (self._shift @ plan.reshape(self.count, -1)).ravel()
+        return self._shift.dot(plan.reshape(self.count, -1)).ravel()
 
     @cached_property
     def _shift(self) -> Array:

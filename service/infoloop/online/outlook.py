@@ -35,7 +35,7 @@ class Outlook(Stateful):
         if self._terms is None:
             return None
         G, L, columns = self._terms
-        return G, L @ history.regressor(columns)
+        return G, L.dot(history.regressor(columns))
 
     @cached_property
     def _terms(self) -> tuple[Array, Array, Indices] | None:

@@ -19,8 +19,8 @@ from infoloop.online.rules import Rules, warmed_up
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 
-# The models that plans are judged by are renewed when the data have grown by this share, or after so many steps.
-_STALE_SHARE, _STALE_STEPS = 1 / 20, 5000
+# The models that plans are judged by are renewed when the data have grown by this share, within these steps.
+_STALE_SHARE, _STALE_STEPS = 1 / 20, (3, 5000)
 _GUARD_FREEDOM = 25
 # The weight of information at the end of a plan. Under limits far plans are seldom played, so it is less.
 _DISCOUNT, _GUARDED_DISCOUNT = 0.6, 1e-3
@@ -35,7 +35,7 @@ class Planner(Stateful):
         self.spec, self.actuators, self.rules = spec, actuators, rules
         self.looks_ahead = spec.design.objective == "parameters" and spec.design.horizon != 1
         self.horizon = Horizon(spec, actuators, rules.signals)
-        self.guard = Guard(spec, actuators, rules) if spec.limited else None
+        self.guard = Guard(spec, actuators, rules, self.looks_ahead) if spec.limited else None
         self.programme = Programme(spec, actuators, rules.signals) if spec.design.objective == "environments" else None
         self.renewed = self.next_renewal = self.restarts = 0
 
@@ -54,12 +54,9 @@ class Planner(Stateful):
             return u, crossing or notice
         if ending:
             return np.zeros(len(previous)), None
-        horizon = self.horizon
-        if not (quadratic := self._quadratic(learner)):
-            return self._wish(learner, t, self.actuators.low, self.actuators.high, previous), None
-        region = Region(self.actuators, horizon.knots, previous, np.ones(len(previous)))
-        horizon.plan = horizon.improved(horizon.knots.shifted(horizon.plan), *quadratic, region, t)
-        return horizon.plan[: len(previous)], None
+        if quadratic := self._quadratic(learner):
+            return self.horizon.advance(*quadratic, previous, t), None
+        return self._wish(learner, t, self.actuators.low, self.actuators.high, previous), None
 
     def _explore(self, learner: Learner, t: int, previous: Array, plan: Array, region: Region, outputs: Rows) -> Array:
         if quadratic := self._quadratic(learner):
@@ -90,7 +87,7 @@ class Planner(Stateful):
             if guard:
                 guard.fence = None
         age = history.length - self.renewed
-        due = history.length >= self.next_renewal or (guard is not None and age > 8 and guard.unrest.max() > _UNREST)
+        due = history.length >= self.next_renewal or (guard is not None and age > 8 and max(guard.unrest) > _UNREST)
         if not (due or age == 1) or not model or not warmed_up(model, history.known):
             return
         if due:
@@ -102,7 +99,7 @@ class Planner(Stateful):
             if guard:
                 guard.fence = Fence(self.spec, belief, horizon.knots, guard.limits - learner.origin, history)
             self.renewed = history.length
-            self.next_renewal = history.length + int(np.clip(_STALE_SHARE * model.weight, 2, _STALE_STEPS))
+            self.next_renewal = history.length + int(np.clip(_STALE_SHARE * model.weight, *_STALE_STEPS))
         if self.looks_ahead and self.renewed and (not due or not horizon.outlook):
             weights = None if learner.stated else learner.output_weights()
             horizon.outlook = Outlook(Belief(model), horizon.knots, _GUARDED_DISCOUNT if guard else _DISCOUNT, weights)
