@@ -74,7 +74,7 @@ def test_a_multisine_is_flat_and_a_chirp_rises():
 @pytest.mark.parametrize("limits", [None, {"min": -1, "max": 1}])
 def test_environments_are_labelled_and_white(limits):
     plant = arx([0.9], [1], noise=0.002, limits=limits)
-    log = run(plant, 1400, design={"objective": "environments", "environment_steps": 500})
+    log = run(plant, 1700, design={"objective": "environments", "environment_steps": 500})
     labels = np.array([reply.environment for reply in log.replies])
     quiet, loud = (log.u[labels == number, 0] for number in (0, 1))
     assert len(quiet) == len(loud) == 500

@@ -55,7 +55,7 @@ def test_outputs_stay_inside_their_limits_and_use_the_room(name):
     log = run(HARD_PLANTS[name], 500)
     assert not log.plant.violations(log.x)
     first = log.plant.outputs[0]
-    assert np.ptp(log.x[:, 0]) > 0.2 * (first["max"] - first.get("min", log.x[0, 0]))
+    assert np.ptp(log.x[:, 0]) > 0.15 * (first["max"] - first.get("min", log.x[0, 0]))
 
 
 @pytest.mark.parametrize("fields", [{"model": orders(1, 1)}, *({"design": {"objective": o}} for o in OBJECTIVES[3:8])])

@@ -14,6 +14,8 @@ from infoloop.systems.environments import plan_environments
 # The variance of a quiet input, as a share of a loud one's.
 _QUIET = 0.01
 _PRELUDE = 300
+# How many of the plant's memories the prelude gets to die away in, under quiet inputs.
+_SETTLING = 4
 
 
 class Programme(Stateful):
@@ -38,12 +40,13 @@ class Programme(Stateful):
         """Set `environment` to that of step t."""
         if self.start is None and guard and guard.fence and t >= _PRELUDE:
             share = self._safe_share(guard.fence.belief, guard.fence.limits)
-            self.start, self.middle, self.sizes = t, share * self.middle, share * self.sizes
-        playing = self.start is not None and not self.over(t)
+            self.start = t + min(_SETTLING * guard.fence.belief.memory, self.spec.design.environment_steps)
+            self.middle, self.sizes = share * self.middle, share * self.sizes
+        playing = self.start is not None and t >= self.start and not self.over(t)
         self.environment = (t - (self.start or 0)) // self.spec.design.environment_steps if playing else None
 
     def input(self, t: int) -> Array:
-        return self.middle + self.sizes[self.environment] * self.signals.at("gaussian", t)
+        return self.middle + self.sizes[self.environment or 0] * self.signals.at("gaussian", t)
 
     def _safe_share(self, belief: Belief, limits: Array) -> float:
         """The share of the box at which the outputs' mean and five deviations use 70% of their first headroom."""

@@ -73,7 +73,10 @@ class Fence(Stateful):
         limits, seen = self.limits[:, limited] / room, self.seen[:, limited] / room
         steering, knot = forced[0] * steerable[:, None], np.arange(knots.count).repeat(belief.inputs)
         quantile = -float(stdtrit(belief.freedom, spec.design.risk))
-        doubt = min((_YOUTH / belief.freedom) ** 2, _MOST_DOUBT)
+        # The doubt counts as one more draw, which differs from the mean by a constant.
+        doubt = min((_YOUTH / belief.freedom) ** 2, _MOST_DOUBT) * np.minimum((times + 1) / _DOUBT_STEPS, 1)
+        free, forced = (np.concatenate([part, np.zeros_like(part[:1])]) for part in (free, forced))
+        free[-1, :, 0] = doubt.repeat(len(limited)) / quantile
         return Terms(
             columns=belief.columns,
             free=free.reshape(-1, free.shape[2]).T.copy(),
@@ -83,7 +86,8 @@ class Fence(Stateful):
             halting=np.concatenate(
                 [steering[: near * len(limited)] * (knot <= last_played) for last_played in range(knots.count // 2)]
             ),
-            noise=noise + (doubt / quantile * np.minimum((times[:, None] + 1) / _DOUBT_STEPS, 1)) ** 2,
+            noise=noise,
+            young=belief.freedom < 3 * _YOUTH,
             limited=limited,
             near=near,
             quantile=quantile,

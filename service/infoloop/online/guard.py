@@ -120,13 +120,14 @@ class Guard(Stateful):
     def _safest(self, prospect: Prospect, region: Region, knots: Knots, previous: Array) -> tuple[Array, Array, float]:
         """The way to rest, bent as far as steering makes it safer. Returns it with its paths and their excess.
 
-        An experiment that is ending steers only where the mean model says that it must, and only for so long.
+        An experiment that is ending steers only where the mean model says that it must, and only for so long. So
+        does a young model: steering a wrong-way plant by a model that lacks a mode does more harm than rest.
         """
         plan = self._retreat(previous, knots, 1)
         paths = prospect.paths(plan)
         if self.stopping and (self.stopping > knots.reach or prospect.excess(paths[:1]) < RESERVE / 2):
             return plan, paths, 0.0
-        if (excess := prospect.excess(paths)) <= 0:
+        if (excess := prospect.excess(paths)) <= 0 or (prospect.young and prospect.excess(paths[:1]) <= 0):
             return plan, paths, excess
         steered = region.nearest(plan, prospect.rows(paths, exploring=False))
         steered_paths = prospect.paths(steered)

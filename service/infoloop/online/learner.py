@@ -16,7 +16,8 @@ from infoloop.online.spec import SessionSpec
 RECENT_ROWS = 400
 _MOST_RESTARTS = 4
 # The guard has more lags than the data ask for, so that its uncertainty covers modes that have not shown yet.
-_SPARE_LAGS = 3
+# Slow modes under sensor noise take many lags to tell apart, so it starts from this many states.
+_SPARE_LAGS, _GUARD_STATES = 3, 9
 # Where orders are chosen, predictions may stand in for missing values at lags beyond this one.
 _MEASURED_LAGS = 4
 
@@ -41,7 +42,9 @@ class Learner(Stateful):
         self.stated = self.model is not None
         self.archive = Archive(self.spec) if self.spec.limited or not self.stated else None
         self.model_search = OrderSearch([0, 1], [options.ar_order, options.input_order])
-        self.guard_search = OrderSearch([1, options.max_delay + 1], [None, None], _SPARE_LAGS)
+        self.guard_search = OrderSearch(
+            [max(_GUARD_STATES // outputs, 1), options.max_delay + 1], [None, None], _SPARE_LAGS
+        )
         self.next_review, self.guards_turn = 0, False
         self.history = History(outputs, inputs, RECENT_ROWS + max(posterior.depth for posterior in self._posteriors()))
         self.screen = Screen(outputs)

@@ -68,7 +68,7 @@ class Planner(Stateful):
         return region.nearest(plan, outputs)
 
     def _wish(self, learner: Learner, t: int, low: Array, high: Array, previous: Array) -> Array:
-        if self.programme and self.programme.environment is not None:
+        if self.programme and self.programme.start is not None:
             return self.programme.input(t)
         return self.rules.wish(learner, t, low, high, previous)
 

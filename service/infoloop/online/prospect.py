@@ -34,6 +34,8 @@ class Terms(NamedTuple):
     """The near rows of `steering` for a plan that is cut off after its first knot, its second, and so on."""
     noise: Array
     """(times, limited): variances."""
+    young: bool
+    """Whether the model may still lack a mode."""
     limited: Indices
     near: int
     """How many of the times get their whole margin."""
@@ -49,7 +51,7 @@ class Prospect:
 
     def __init__(self, terms: Terms, state: Array, unrest: Array) -> None:
         self._terms, self._idle = terms, _product(terms.free, state, np.zeros((1, len(terms.steering))))
-        self.steerable = terms.steerable
+        self.steerable, self.young = terms.steerable, terms.young
         self._margin = terms.noise, terms.quantile, unrest[terms.limited], terms.near
 
     def paths(self, plan: Array) -> Array:
