@@ -12,8 +12,9 @@ import numpy as np
 from infoloop.arrays import Array, Indices, kernel
 from infoloop.online.region import Rows
 
-# Shares of an output's room: what is always kept free, and what distant uncertainty may take.
-RESERVE, _DISTANT_MARGIN = 0.02, 0.6
+# Shares of an output's room: what is always kept free, and what distant uncertainty may take, for a settled model and
+# for a young one.
+RESERVE, _DISTANT_MARGINS = 0.02, (0.6, 0.88)
 # Plans keep this share of their margins more than they must, so that noise seldom pushes them out.
 _CUSHION = 0.1
 
@@ -52,7 +53,7 @@ class Prospect:
     def __init__(self, terms: Terms, state: Array, unrest: Array) -> None:
         self._terms, self._idle = terms, _product(terms.free, state, np.zeros((1, len(terms.steering))))
         self.steerable, self.young = terms.steerable, terms.young
-        self._margin = terms.noise, terms.quantile, unrest[terms.limited], terms.near
+        self._margin = terms.noise, terms.quantile, unrest[terms.limited], (terms.near, _DISTANT_MARGINS[terms.young])
 
     def paths(self, plan: Array) -> Array:
         return _product(self._terms.forced, plan, self._idle)
@@ -91,8 +92,8 @@ class Prospect:
 
     def boldest_share(self, safe: Array, bold: Array, margins: bool = True) -> float:
         """How much of the way from the `safe` paths to the `bold` ones keeps the limits, with or without margins."""
-        noise, quantile, unrest, near = self._margin
-        return _boldest_share(safe, bold, noise, quantile if margins else 0.0, unrest, near, self._terms.limits)
+        noise, quantile, unrest, far = self._margin
+        return _boldest_share(safe, bold, noise, quantile if margins else 0.0, unrest, far, self._terms.limits)
 
 
 @kernel
@@ -111,9 +112,9 @@ def _product(matrix: Array, vector: Array, base: Array) -> Array:
 
 
 @kernel
-def _margins(paths: Array, noise: Array, quantile: float, unrest: Array, near: int) -> Array:
+def _margins(paths: Array, noise: Array, quantile: float, unrest: Array, far: tuple[int, float]) -> Array:
     """Errors larger than expected are often a bias, which builds up faster than noise; so unrest counts twice."""
-    margin = np.zeros(noise.size)
+    margin, (near, distant) = np.zeros(noise.size), far
     for s in range(1, len(paths)):
         for i in range(len(margin)):
             margin[i] += paths[s, i] ** 2
@@ -124,7 +125,7 @@ def _margins(paths: Array, noise: Array, quantile: float, unrest: Array, near: i
             wanted = deviations * np.sqrt(margin[i] + noise[t, j])
             margin[i] = wanted if wanted < most else most
             if t == near - 1:
-                most = max(margin[i], _DISTANT_MARGIN)
+                most = max(margin[i], distant)
     return margin
 
 
@@ -150,14 +151,14 @@ def _worst_excess(paths: Array, margin: Array, limits: Array) -> float:
 
 @kernel
 def _boldest_share(
-    safe: Array, bold: Array, noise: Array, quantile: float, unrest: Array, near: int, limits: Array
+    safe: Array, bold: Array, noise: Array, quantile: float, unrest: Array, far: tuple[int, float], limits: Array
 ) -> float:
     """By bisection, since the excess is convex along the way.
 
     Each row is held to limits of its own. It keeps half its cushion if it has that much, and otherwise may lose a
     little, or a row that no input can help would stop all exploring.
     """
-    margin, own, paths = _margins(safe, noise, quantile, unrest, near), limits.copy(), safe.copy()
+    margin, own, paths = _margins(safe, noise, quantile, unrest, far), limits.copy(), safe.copy()
     for i in range(len(margin)):
         cushion = _CUSHION * (margin[i] + RESERVE)
         excess = margin[i] + max(safe[0, i] - limits[1, i], limits[0, i] - safe[0, i])
@@ -168,7 +169,7 @@ def _boldest_share(
         for s in range(len(paths)):
             for i in range(len(margin)):
                 paths[s, i] = safe[s, i] + share * (bold[s, i] - safe[s, i])
-        fits = _worst_excess(paths, _margins(paths, noise, quantile, unrest, near), own) <= 0
+        fits = _worst_excess(paths, _margins(paths, noise, quantile, unrest, far), own) <= 0
         good = share if fits else good
         share, stride = share + (stride if fits else -stride), stride / 2
     return good
