@@ -111,7 +111,7 @@ def test_an_ending_is_safe_too():
         assert log.replies[steps + 60].status == "finished"
 
 
-@pytest.mark.parametrize("seed", [8, 22, 70, 218, 256, 271, 419, 489])
+@pytest.mark.parametrize("seed", [8, 22, 70, 218, 256, 271, 419, 489, 1086])
 def test_limits_hold_for_strong_inputs_and_modes_that_show_late(seed):
     plant = random_plant(seed, max_delay=20)
     assert not plant.violations(run(replace(plant, B=10 * plant.B), 260).x)

@@ -22,6 +22,8 @@ from infoloop.online.spec import SessionSpec
 # An excess, in rooms, above which a plan is not safe.
 _TOLERANCE = 0.05
 _UNREST_STEPS = 16
+# A model with fewer degrees of freedom steers only by a plan that keeps every margin.
+_STEERING_FREEDOM = 70
 # Planning for a halt at any step is dear, so it is done only for this long after the need has held an input back.
 _HALTING_STEPS = 100
 # A plan is checked at every step, but searched anew only after this many, or once less of it than this was let through.
@@ -133,7 +135,8 @@ class Guard(Stateful):
         steered_paths = prospect.paths(steered)
         if (excess := prospect.excess(steered_paths)) <= 0:
             return steered, steered_paths, excess
-        share = prospect.safest_share(paths, steered_paths)
+        trusted = self.fence is not None and self.fence.belief.freedom >= _STEERING_FREEDOM
+        share = prospect.safest_share(paths, steered_paths) if trusted else 0
         paths += share * (steered_paths - paths)
         return plan + share * (steered - plan), paths, prospect.excess(paths)
 
