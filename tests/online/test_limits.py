@@ -132,3 +132,10 @@ def test_a_plant_too_large_to_guard_is_refused():
     assert square(27).limited == 27
     with pytest.raises(ValueError, match="limit fewer"):
         square(28)
+
+
+def test_a_plant_that_rests_near_a_limit_does_not_overshoot_it_on_the_way_back():
+    plant = arx([*resonance(0.77, 0.34), 0.68], [0, 0, 0, 0.7], noise=1e-4, limits={"max": 0.05})
+    log = run(plant, 650, stop={"max_steps": 450})
+    assert log.x.min() < -0.3
+    assert not plant.violations(log.x)

@@ -71,6 +71,8 @@ class Fence(Stateful):
         if not np.isfinite(free[0].sum() + forced[0].sum() + noise.sum()):
             return None
         limits, seen = self.limits[:, limited] / room, self.seen[:, limited] / room
+        # The reserve must leave room for the first reading, where a plant that starts near a limit will rest again.
+        reserve = np.minimum(RESERVE, np.abs(limits) / 4)
         steering, knot = forced[0] * steerable[:, None], np.arange(knots.count).repeat(belief.inputs)
         quantile = -float(stdtrit(belief.freedom, spec.design.risk))
         # The doubt counts as one more draw, which differs from the mean by a constant.
@@ -91,7 +93,7 @@ class Fence(Stateful):
             limited=limited,
             near=near,
             quantile=quantile,
-            limits=np.tile(limits + np.array([[RESERVE], [-RESERVE]]), len(times)),
+            limits=np.tile(limits + reserve * [[1], [-1]], len(times)),
             approach=np.tile(_APPROACH * limits + (1 - _APPROACH) * seen, len(times)),
         )
 

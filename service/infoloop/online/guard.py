@@ -13,7 +13,7 @@ from infoloop.online.fence import Fence
 from infoloop.online.horizon import Horizon
 from infoloop.online.knots import Knots
 from infoloop.online.learner import Learner
-from infoloop.online.prospect import RESERVE, Prospect
+from infoloop.online.prospect import Prospect
 from infoloop.online.region import Region, Rows
 from infoloop.online.rules import Rules
 from infoloop.online.snapshot import Stateful
@@ -22,6 +22,8 @@ from infoloop.online.spec import SessionSpec
 # An excess, in rooms, above which a plan is not safe.
 _TOLERANCE = 0.05
 _UNREST_STEPS = 16
+# The most that an ending may steer, in reaches of a plan.
+_TAPER = 4
 # A model with fewer degrees of freedom steers only by a plan that keeps every margin.
 _STEERING_FREEDOM = 70
 # Planning for a halt at any step is dear, so it is done only for this long after the need has held an input back.
@@ -85,7 +87,11 @@ class Guard(Stateful):
         prospect = fence.ahead(history, self.unrest) if fence and informed else None
         if not prospect:
             return self._probe(learner, t) if explore else np.zeros(inputs), notice
-        region = Region(self.actuators, horizon.knots, previous, envelope.planning(history, self.spec.model.max_delay))
+        amplitude = envelope.planning(history, self.spec.model.max_delay)
+        if self.stopping:
+            # Steering can put off the return to rest for ever, so its share of the input tapers away.
+            amplitude *= max(1 - self.stopping / (_TAPER * horizon.knots.reach), 1e-3) ** 2
+        region = Region(self.actuators, horizon.knots, previous, amplitude)
         horizon.plan = horizon.knots.shifted(horizon.plan)
         safe, paths, excess = self._safest(prospect, region, horizon.knots, previous)
         if excess > _TOLERANCE and prospect.excess(paths[:1]) > _TOLERANCE:
@@ -112,10 +118,10 @@ class Guard(Stateful):
         """
         first = slice(len(self.spec.inputs))
         start, end = (prospect.paths(self._retreat(plan[first], horizon.knots, 0)) for plan in (safe, horizon.plan))
-        if (share := prospect.boldest_share(start, end)) == 1:
+        halted = prospect.boldest_share(start[:1], end[:1], margins=False)
+        if (share := min(prospect.boldest_share(start, end), halted)) == 1:
             return share
         planned = prospect.boldest_share(paths, prospect.paths(horizon.plan))
-        halted = prospect.boldest_share(start[:1], end[:1], margins=False)
         self.halting = _HALTING_STEPS if halted < planned else self.halting
         return max(share, min(planned, halted))
 
@@ -127,7 +133,7 @@ class Guard(Stateful):
         """
         plan = self._retreat(previous, knots, 1)
         paths = prospect.paths(plan)
-        if self.stopping and (self.stopping > knots.reach or prospect.excess(paths[:1]) < RESERVE / 2):
+        if self.stopping and (self.stopping > _TAPER * knots.reach or prospect.excess(paths[:1]) <= 0):
             return plan, paths, 0.0
         if (excess := prospect.excess(paths)) <= 0 or (prospect.young and prospect.excess(paths[:1]) <= 0):
             return plan, paths, excess

@@ -156,13 +156,14 @@ def _boldest_share(
     """By bisection, since the excess is convex along the way.
 
     Each row is held to limits of its own. It keeps half its cushion if it has that much, and otherwise may lose a
-    little, or a row that no input can help would stop all exploring.
+    little, or a row that no input can help would stop all exploring. Without margins there is nothing to lose.
     """
     margin, own, paths = _margins(safe, noise, quantile, unrest, far), limits.copy(), safe.copy()
     for i in range(len(margin)):
         cushion = _CUSHION * (margin[i] + RESERVE)
         excess = margin[i] + max(safe[0, i] - limits[1, i], limits[0, i] - safe[0, i])
-        allowed = excess + cushion / 3 if excess > 0 else max(-cushion / 2, min(excess + cushion / 3, 0.0))
+        spare = cushion / 3 if quantile else 0.0
+        allowed = excess + spare if excess > 0 else max(-cushion / 2, min(excess + cushion / 3, 0.0))
         own[0, i], own[1, i] = own[0, i] - allowed, own[1, i] + allowed
     good, share, stride = 0.0, 1.0, 0.5
     while good < 1 and stride > 0.002:
