@@ -66,13 +66,20 @@ class Factor:
             for table in tables():
                 triangle = _absorb(triangle, table)
         columns = np.arange(len(gram) - n_targets)
-        return cls(*_drop_dependent(triangle, columns), samples, triangle)
+        return cls(*_drop_dependent(triangle, columns, ROUNDING), samples, triangle)
 
-    def select(self, columns: Indices) -> "Factor":
+    def select(self, columns: Indices, rounding: float = ROUNDING) -> "Factor":
         """The factor of these regressors of the table, in this order, and the same targets."""
         kept = self._whole[:, np.r_[columns, len(self.columns) - len(self.triangle) : 0]]
         triangle = _absorb(np.zeros((kept.shape[1],) * 2), kept)
-        return Factor(*_drop_dependent(triangle, columns), self.samples, self._whole)
+        return Factor(*_drop_dependent(triangle, columns, rounding), self.samples, self._whole)
+
+    @property
+    def unexplained(self) -> Array:
+        """For each target, the size of its residual over its own; 0 for a target of zeros."""
+        size = len(self.columns)
+        residual, whole = (np.linalg.norm(self.triangle[start:, size:], axis=0) for start in (size, 0))
+        return np.divide(residual, whole, out=np.zeros_like(whole), where=whole > 0)
 
     def solve(self, width: int) -> Array:
         """Least-squares coefficients (width, n_targets) for a table of `width` regressors; zero for those left out."""
@@ -115,10 +122,10 @@ def _cholesky(gram: Array) -> Array | None:
     return triangle * scale
 
 
-def _drop_dependent(triangle: Array, columns: Indices) -> tuple[Array, Indices]:
+def _drop_dependent(triangle: Array, columns: Indices, rounding: float) -> tuple[Array, Indices]:
     while True:
         head = triangle[:, : len(columns)]
-        dependent = np.flatnonzero(np.abs(head.diagonal()) <= ROUNDING * np.linalg.norm(head, axis=0))
+        dependent = np.flatnonzero(np.abs(head.diagonal()) <= rounding * np.linalg.norm(head, axis=0))
         if not len(dependent):
             return triangle, columns
         first = dependent[0]

@@ -6,6 +6,8 @@ from scipy.signal import lfilter
 
 from infoloop.batch.isa import isa
 from infoloop.notices import DataError
+from infoloop_sim.arx_ipa import arx_ipa
+from infoloop_sim.scores import amari_index
 from infoloop_sim.sources import Sources
 from tests.batch.isa.cases import codes, driven, gaussian, helix, laplace, mixture, sizes, triangle
 
@@ -36,6 +38,17 @@ def test_rounding_in_spare_sensors_is_no_source(decimals):
     assert codes(result) == ["rank_deficient"]
 
 
+@pytest.mark.parametrize("seed", [0, 1])
+def test_noise_that_the_plant_amplifies_ten_billion_times_is_still_separated(seed):
+    plant = arx_ipa(seed, ar_order=20, input_order=1, radius=0.95)
+    u = np.random.default_rng(0).choice([-0.2, 0.2], (4000, 18))
+    x = plant.play(u)
+    assert x.std() > 1e10
+    result = isa(x, u, ar_order=20, input_order=1)
+    assert codes(result) == []
+    assert amari_index(result.demixing @ plant.C, result.groups, plant.groups) < 0.005
+
+
 @pytest.mark.parametrize("dims", [None, [3, 2, 1]])
 def test_noise_in_spare_sensors_is_one_gaussian_group(dims):
     x = STILL.x @ TALL.T + 0.05 * np.random.default_rng(0).standard_normal((4000, 10))
@@ -49,10 +62,11 @@ def test_gaussian_data_yields_no_components(rows, channels):
     assert (sizes(result), codes(result)) == ([channels], ["gaussian_sources"])
 
 
-def test_waveforms_in_sensor_noise_are_separated_without_dynamics():
+@pytest.mark.parametrize(("noise", "decimals"), [(0.01, 15), (0, 2), (0, 6), (0, 9)])
+def test_waveforms_in_sensor_noise_or_rounding_are_separated_without_dynamics(noise, decimals):
     rng = np.random.default_rng(0)
     waves = np.sin(np.outer(np.arange(2000), [0.3, 0.71, 0.113]))
-    x = waves @ rng.standard_normal((3, 3)) + 0.01 * rng.standard_normal(waves.shape)
+    x = np.round(waves @ rng.standard_normal((3, 3)) + noise * rng.standard_normal(waves.shape), decimals)
     result = isa(x)
     assert (result.ar_order, codes(result)) == (0, ["no_dynamics"])
     assert np.abs(np.corrcoef(result.hidden_states(x).T, waves.T)[:3, 3:]).max(0).min() > 0.99

@@ -74,7 +74,8 @@ def isa(
     start = _start(series, ar_order, input_order, dims, method, seed)
     report(0.3)
     lags = start.innovations.lags
-    if ar_order is None and lags.ar_order and not lags.input_order and start.solution.structure.gaussian.sum() > 1:
+    maybe_noise = start.innovations.faint or start.solution.structure.gaussian.sum() > 1
+    if ar_order is None and lags.ar_order and not lags.input_order and maybe_noise:
         still = _start(series, 0, 0, dims, method, seed)
         if _are_waveforms(still, start):
             start, notices = still, [NO_DYNAMICS]
@@ -147,7 +148,9 @@ def _are_waveforms(still: _Start, moving: _Start) -> bool:
         return non_gaussianity(y)[~start.solution.structure.gaussian & (drift < _DRIFT)]
 
     raw, predicted = evidence(still), evidence(moving)
-    return len(raw) > len(predicted) and raw.sum() > 2 * predicted.sum()
+    # In faint innovations, each channel's rounding passes for a source.
+    as_many = len(raw) >= len(predicted) + (not moving.innovations.faint)
+    return as_many and raw.sum() > 2 * predicted.sum()
 
 
 def _by_ica(

@@ -20,7 +20,9 @@ MIN_ROWS = 100
 _FIRST_SEARCH = 160  # regressors in the first search for the orders
 # Relative to its channels, a direction below the first is always rounding, and one above the second never.
 _DEPENDENT = 1e-5, 2e-2
-_PREDICTED = 1e-10  # an innovation this much weaker than its own channel is rounding too
+# An innovation this much weaker than its own channel is rounding too: the first, or the second if all come near it.
+_PREDICTED = 1e-10, 1e-12
+_FAINT = 0.03
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,18 @@ class Separation:
 class Innovations:
     """What the least-squares model fails to predict, whitened and reduced to its `rank`.
 
-    Each channel is standardised first, so that nothing depends on units.
+    Each channel is standardised first, so that nothing depends on units. The innovations are `faint` when the past
+    predicts nearly all of every output: the plant amplifies its noise greatly, or there is no noise but rounding.
     """
 
     def __init__(self, lags: Lags, factor: Factor) -> None:
         self.lags, self.rows = lags, lags.rows
+        self.faint = bool(factor.unexplained.max() < _FAINT)
+        floor = _PREDICTED[0]
+        if 0 < factor.unexplained.max() < 100 * floor:
+            # Each lag then adds as little to the others as the noise adds to the outputs, and is needed all the same.
+            floor = _PREDICTED[1]
+            factor = factor.select(np.arange(lags.width), floor / 10)
         size = len(factor.columns)
         self.unused = np.setdiff1d(np.arange(lags.width), factor.columns)
         triangle = factor.triangle / np.sqrt(factor.samples)
@@ -61,12 +70,12 @@ class Innovations:
         self._coefficients = factor.solve(lags.width)
         self.mean = lags.centre[0] + triangle[0, size:] / triangle[0, 0]
         spread = np.linalg.norm(triangle[size:, size:], axis=0)
-        self.live = spread > _PREDICTED * np.linalg.norm(triangle[:, size:], axis=0)
+        self.live = factor.unexplained > floor
         if not self.live.any():
             raise DataError(
                 "rank_deficient",
-                "the past predicts every output to ten digits, so the driving noise is lost in rounding: either the "
-                "plant amplifies it over 1e10 times, or these are pure waveforms, which need ar_order 0",
+                "the past predicts every output to twelve digits, so the driving noise is lost in rounding: either the "
+                "plant amplifies it over 1e12 times, or these are pure waveforms, which need ar_order 0",
             )
         self.weights = np.divide(1, spread, out=np.zeros_like(spread), where=self.live)
         _, strengths, axes = np.linalg.svd(triangle[size:, size:] * self.weights)
