@@ -69,7 +69,7 @@ def panels(quick: bool) -> dict[str, list[Panel]]:
     base = Point(steps=5000 if quick else 20_000)
     radii: dict[int, tuple[float, ...]]
     if quick:
-        radii = {5: (0.85, 0.95), 10: (0.65, 0.8, 0.95), 20: (0.45, 0.65, 0.8), 50: (0.25, 0.5)}
+        radii = {5: (0.85, 0.95), 10: (0.65, 0.8, 0.95), 20: (0.45, 0.7, 0.95), 50: (0.25, 0.5)}
     else:
         low = (0.25, 0.3, 0.45, 0.5, 0.65, 0.7)
         # At order 50 and a large radius, rounding the coefficients is enough to make the plant itself unstable.

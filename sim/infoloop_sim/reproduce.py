@@ -17,14 +17,15 @@ from infoloop_sim.sweep import Map, Scores, sweep
 def reproduce(part: str, folder: Path, spread: Map, *, quick: bool, runs: int) -> Path:
     """Write `figure-2`, `figure-3`, `figure-4` or `mcc`, and return the file. A curve's numbers go beside it."""
     journal, picture, numbers = folder / "runs.jsonl", folder / f"{part}.png", folder / f"{part}.md"
+    batch = 4 if quick else 1
     if part == "mcc":
-        numbers.write_text(tables.markdown(sweep(tables.trials(quick), runs, journal, spread)), "utf-8")
+        numbers.write_text(tables.markdown(sweep(tables.trials(quick), runs, journal, spread, batch)), "utf-8")
         return numbers
     if part == "figure-3":
         _illustrate(papers.Point(steps=10_000) if quick else papers.Point(), picture)
         return picture
     panels = papers.panels(quick)[part]
-    results = sweep([point for panel in panels for point in panel.points], runs, journal, spread)
+    results = sweep([point for panel in panels for point in panel.points], runs, journal, spread, batch)
     figure = page(11, 3.8)
     for axes, panel in zip(figure.subplots(1, len(panels)), panels, strict=True):
         draw_panel(axes, panel, results)

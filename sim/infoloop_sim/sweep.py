@@ -18,8 +18,6 @@ from infoloop_sim.server import exit_on_termination, local_server
 Scores = dict[str, float]
 Map = Callable[[Callable[[Any], Any], Sequence[Any]], Iterable[Any]]
 """Like `map`, but its results may come in any order."""
-# Runs that share a server's start-up, and that an interruption can cost each worker.
-_BATCH = 8
 
 
 class Trial(Protocol):
@@ -47,12 +45,15 @@ def _leave_ending_to_parent() -> None:
     exit_on_termination()
 
 
-def sweep(trials: Sequence[Trial], runs: int, journal: Path, spread: Map) -> dict[Any, list[Scores]]:
-    """The scores of each trial on seeds 0 to `runs` - 1. Runs already in `journal` are not made again."""
+def sweep(trials: Sequence[Trial], runs: int, journal: Path, spread: Map, batch: int = 1) -> dict[Any, list[Scores]]:
+    """The scores of each trial on seeds 0 to `runs` - 1. Runs already in `journal` are not made again.
+
+    `batch` runs share the start of a server, and are what an interruption can cost each worker.
+    """
     done = _read(journal)
     wanted = [(trial, seed) for seed in range(runs) for trial in dict.fromkeys(trials)]
     missing = [(trial, seed) for trial, seed in wanted if (repr(trial), seed) not in done]
-    batches = [missing[start : start + _BATCH] for start in range(0, len(missing), _BATCH)]
+    batches = [missing[start : start + batch] for start in range(0, len(missing), batch)]
     with tqdm(total=len(wanted), initial=len(wanted) - len(missing), unit="run", disable=None) as bar:
         for records in spread(_run, batches):
             with journal.open("a") as file:
