@@ -118,6 +118,15 @@ def test_a_session_is_fitted_from_its_page(visit, server):
     expect(fact(page, "Order")).to_have_text("2")
     expect(page.locator(".heading")).to_contain_text("From motor 7")
 
+    page.get_by_role("link", name="Change and run again").click()
+    page.get_by_label("Feedthrough").select_option(label="None")
+    page.get_by_label("Physical constants").select_option(label="Of a DC motor")
+    button(page, "Run").click()
+    inductance = card(page, "As a DC motor").get_by_role("row", name="Inductance").get_by_role("cell").first
+    assert float(inductance.inner_text().split()[0]) == pytest.approx(0.5, rel=0.02)
+    page.get_by_role("link", name="Change and run again").click()
+    expect(page.get_by_label("Feedthrough")).to_have_value("false")
+
 
 def test_a_job_shows_progress_and_can_be_cancelled(visit, server, client):
     job = client.isa(np.random.default_rng(0).laplace(size=(100_000, 60)))

@@ -126,6 +126,27 @@ def test_a_zoom_holds_the_signals_until_it_is_reset(visit, server):
     expect(readout).not_to_have_text(before)
 
 
+def test_a_plot_is_read_and_zoomed_by_keyboard(visit, server):
+    loop = Loop(server, sample_time=None).run(100)
+    page = visit(f"{server.url}/sessions/{loop.id}")
+    signals = card(page, "Signals")
+    assert_drawn(signals, "output")
+    page.get_by_label("Latest").focus()
+    for key in ("Tab", "Home", "Shift+ArrowRight", "Shift+ArrowRight", "ArrowLeft"):
+        page.keyboard.press(key)
+    readout = signals.locator(".readout").first
+    expect(readout).to_contain_text(" at 19")
+    value = float(readout.inner_text().split()[0].replace("\N{MINUS SIGN}", "-"))
+    assert value == pytest.approx(loop.x[19][0], rel=0.01)
+    page.keyboard.press("+")
+    expect(button(page, "Reset zoom")).to_have_count(3)
+    expect(readout).to_contain_text(" at 19")
+    page.keyboard.press("End")
+    expect(readout).to_contain_text(" at 44")
+    page.keyboard.press("Escape")
+    expect(button(page, "Reset zoom")).to_have_count(0)
+
+
 def test_warnings_and_a_stop_that_no_plant_has_heard_are_put_in_words(visit, server, client):
     session = client.session([Input("drive", -1, 1)], ["stuck"], sample_time=0.01, ar_order=1, input_order=1)
     for t in range(60):

@@ -36,7 +36,7 @@ def motor_constants(spread: Spread, sample_time: float) -> tuple[Motor, tuple[No
     if np.any(values[:2] <= 0) or np.any(values + 2 * margins < -1e-6 * np.abs(estimates)):
         raise _not_a_motor(f"its {_NAMES[int(np.argmin(values / margins))]} would be negative")
     notices = [
-        Notice("weakly_determined", f"the data cannot tell the motor's {name} from 0: drive it harder or for longer")
+        Notice("weakly_determined", f"the data cannot tell the {name} from 0: drive the motor harder or for longer")
         for name, value, margin in zip(_NAMES, values, margins, strict=True)
         if value < margin
     ]

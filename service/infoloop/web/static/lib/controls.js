@@ -46,7 +46,7 @@ export const menu = (attributes, options) =>
   h(
     "select",
     attributes,
-    [...options].map(([value, label]) => h("option", { value }, label)),
+    [...options].map(([value, label]) => h("option", { value: String(value) }, label)),
   );
 
 // A number field would take "1,5" for 15 where the browser's language has no decimal comma.
@@ -66,7 +66,8 @@ export const countInput = (attributes) =>
 /** The named controls inside `element` that are filled in, as an object. */
 export function values(element) {
   const filled = [...element.querySelectorAll("[name]")].filter((control) => control.value.trim());
-  const value = (control) => ("number" in control.dataset ? Number(control.value) : control.value.trim());
+  const value = ({ dataset, value }) =>
+    "number" in dataset ? Number(value) : "flag" in dataset ? value === "true" : value.trim();
   return Object.fromEntries(filled.map((control) => [control.name, value(control)]));
 }
 
@@ -89,6 +90,9 @@ export function simulatorCommand(words) {
   const token = needsToken ? " --token-file TOKEN_FILE" : "";
   return copyable("command", `infoloop-sim run ${words} --real-time --url ${location.origin}${token}`);
 }
+
+export const tokenNote = () =>
+  needsToken && h("p.note", "Replace TOKEN_FILE with the path of a file that holds the server's token.");
 
 /** A menu of files to save: labels, and their addresses. */
 export function downloads(files) {

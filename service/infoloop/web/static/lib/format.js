@@ -19,6 +19,7 @@ export function figuresFor(size, resolution) {
 export const count = (value) => value.toLocaleString("en-US");
 export const counted = (value, noun) => `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const percent = (fraction, figures = 3) => (fraction == null ? MISSING : `${number(100 * fraction, figures)}%`);
+export const orders = (model) => `${model.ar_order}, ${model.input_order}`;
 export const capital = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const sentence = (text) => capital(text) + (/[.?]$/.test(text) ? "" : ".");
 

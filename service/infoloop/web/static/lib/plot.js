@@ -16,6 +16,7 @@ const PATHS = {
 
 /**
  * A view of `{x, curves}`, with a curve `{value, lower, upper}` for each of `lines`. Dragging zooms.
+ * By keyboard, the arrows move the cursor, + and - zoom about it, and Escape resets.
  *
  * - `lines`: `{colour, label, width, shape}`; the shape is "held", "bars", "none" for a band alone, or left out for a line.
  * - `rules`: `{y or x, colour, label}`, drawn dashed.
@@ -32,6 +33,24 @@ export function plot({ title, detail, lines, rules = [], x = {}, y = {}, height 
 
   function zoom(min, max) {
     for (const each of group ? uPlot.sync(group).plots : [chart]) each.setScale("x", { min, max });
+  }
+
+  function onkeydown(event) {
+    const [xs, { min, max }] = [data[0], chart.scales.x];
+    if (!xs.length || event.ctrlKey || event.metaKey || event.altKey) return;
+    const [first, last] = [min, max].map((value) => chart.valToIdx(value));
+    const stride = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
+    const factor = { "+": 0.5, "=": 0.5, "-": 2, Escape: Infinity }[event.key];
+    if (!stride && !factor) return;
+    event.preventDefault();
+    const from = chart.cursor.idx ?? (first + last) >> 1;
+    const at = Math.min(Math.max(from + (stride ?? 0) * (event.shiftKey ? 10 : 1), first), last);
+    if (factor) {
+      const reach = Math.max(2, Math.ceil((factor * (last - first + 1)) / 2));
+      zoom(xs[Math.max(at - reach, 0)], xs[Math.min(at + reach, xs.length - 1)]);
+    }
+    // uPlot takes a new scale in a microtask, and the cursor's place depends on it.
+    queueMicrotask(() => chart.setCursor({ left: Math.max(chart.valToPos(xs[at], "x"), 0), top: 1 }));
   }
 
   function onScale({ scales }) {
@@ -75,6 +94,7 @@ export function plot({ title, detail, lines, rules = [], x = {}, y = {}, height 
     },
     () => height + (x.label ? 16 : x.bare ? -16 : 0),
   );
+  Object.assign(element, { tabIndex: 0, onkeydown, onblur: () => chart.setCursor({ left: -10, top: -10 }) });
   const keys = lines.filter((line) => line.label).map(key);
   const caption = h("figcaption", h("b", title), detail && h("span.note", detail), keys, reset, readout);
   return { element: h("figure", caption, element), show };

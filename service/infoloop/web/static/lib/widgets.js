@@ -57,7 +57,7 @@ export function toggle(label, options, first, choose) {
 }
 
 /** One view of `items`, `size` at a time, so that a plant with many channels costs no more to draw than a small one. */
-export function paged(label, items, size, makeView, layout = "stack") {
+export function paged(label, items, size, makeView, { layout = "stack", countFrom = 1 } = {}) {
   const body = h(`div.${layout}`);
   let views, latest;
   function turn(first) {
@@ -70,8 +70,9 @@ export function paged(label, items, size, makeView, layout = "stack") {
     for (const view of views) view.show(data);
   }
   const firsts = Array.from({ length: Math.ceil(items.length / size) }, (_, page) => page * size);
+  const last = (first) => Math.min(first + size, items.length) - 1;
   const option = (first) =>
-    h("option", { value: first }, `${first + 1} to ${Math.min(first + size, items.length)} of ${items.length}`);
+    h("option", { value: first }, `${first + countFrom} to ${last(first) + countFrom} of ${items.length}`);
   const menu = h("select", { onchange: () => turn(Number(menu.value)) }, firsts.map(option));
   turn(0);
   return { element: h("div", firsts.length > 1 && h("label.pager", label, menu), body), show };

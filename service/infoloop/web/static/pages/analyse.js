@@ -10,12 +10,23 @@ import { columnChooser, describe, dropZone } from "./data.js";
 import { partsOf } from "./job.js";
 
 const automatic = (name) => countInput({ name, placeholder: "from the data" });
+const flag = (name, options) => menu({ name, "data-flag": true }, options);
 const sizes = {
   name: "dims",
   placeholder: "from the data",
   pattern: String.raw`[\d,\s]*`,
   title: "Sizes, as in 2, 2, 3",
 };
+
+const FEEDTHROUGH = [
+  ["", "From the data"],
+  [false, "None"],
+  [true, "Allowed"],
+];
+const CONSTANTS = [
+  [false, "None"],
+  [true, "Of a DC motor"],
+];
 
 // `several` is the request's field for more than one log.
 const METHODS = {
@@ -26,6 +37,8 @@ const METHODS = {
       field("Order", automatic("order")),
       field("Dead time (samples)", automatic("delay")),
       field("Sample time (s)", numberInput({ name: "sample_time", placeholder: "from the data" })),
+      field("Feedthrough", flag("feedthrough", FEEDTHROUGH), "Choose None for a log of a closed loop"),
+      field("Physical constants", flag("motor", CONSTANTS), "A motor's outputs are current, then speed"),
     ],
   },
   isa: {

@@ -1,6 +1,6 @@
 // The first page: sessions and analyses, the newest first.
 
-import { simulatorCommand } from "../lib/controls.js";
+import { simulatorCommand, tokenNote } from "../lib/controls.js";
 import { fill, h } from "../lib/dom.js";
 import { count, moment, names } from "../lib/format.js";
 import { mayControl, read, serverTime, sleep } from "../lib/server.js";
@@ -23,6 +23,7 @@ export async function draw(main) {
       note: "Run this in a terminal. A simulated motor appears in the list, ready to watch.",
     },
     simulatorCommand("motor"),
+    tokenNote(),
   );
   const cards = [
     card({ title: "Sessions", tools: button("/sessions/new", "New session") }, sessions),

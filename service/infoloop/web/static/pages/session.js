@@ -1,6 +1,6 @@
 // A live session: its view, the way to connect a plant, Stop, and exports.
 
-import { copyable, deleteButton, downloads, errorPlace, simulatorCommand } from "../lib/controls.js";
+import { copyable, deleteButton, downloads, errorPlace, simulatorCommand, tokenNote } from "../lib/controls.js";
 import { h } from "../lib/dom.js";
 import { mayControl, needsToken, request, watch } from "../lib/server.js";
 import { card } from "../lib/widgets.js";
@@ -64,6 +64,6 @@ with Client("${location.origin}"${needsToken ? ', token_file="TOKEN_FILE"' : ""}
     copyable("Python code", snippet),
     h("p.note", "Or try the session with a simulated plant:"),
     simulatorCommand(`random --session ${id}`),
-    needsToken && h("p.note", "Replace TOKEN_FILE with the path of a file that holds the server's token."),
+    tokenNote(),
   );
 }

@@ -2,7 +2,7 @@
 
 import { colour, extent, padded } from "../lib/axes.js";
 import { h } from "../lib/dom.js";
-import { count, counted, names, number, percent } from "../lib/format.js";
+import { count, counted, names, number, orders, percent } from "../lib/format.js";
 import { plane } from "../lib/plane.js";
 import { plot } from "../lib/plot.js";
 import { card, paged, shown, table, toggle } from "../lib/widgets.js";
@@ -20,7 +20,7 @@ export function isaFacts({ result }) {
       )}`,
     ],
     ["Sources", result.demixing.length],
-    ["Model orders", `${result.ar_order} out, ${result.input_order} in`],
+    ["Model orders", orders(result), "output, input"],
     ["Rows used", count(result.samples)],
     ["Method", { likelihood: "Likelihood", ica: "ICA", jfd: "JFD" }[result.method]],
   ];
@@ -29,7 +29,8 @@ export function isaFacts({ result }) {
 export function isaCards({ result }, clock) {
   const summary = h("div.halves", dependence(result), overview(result));
   if (!result.excerpt) return [summary, card({ title: "Each subspace", note: "The data has been deleted." })];
-  const subspaces = paged("Subspaces", result.groups, 6, (rows, group) => subspace(result, rows, group, clock));
+  const makeView = (rows, group) => subspace(result, rows, group, clock);
+  const subspaces = paged("Subspaces", result.groups, 6, makeView, { countFrom: 0 });
   const series = { sources: "Sources", states: "Hidden states" };
   const tools = toggle("Signals", series, "sources", subspaces.show);
   const note = "Each source has unit variance. The hidden states are the sources after the plant's dynamics.";
@@ -118,7 +119,7 @@ function scatter(columns, group) {
     view.show({ x: range, y: range, paint });
   }
   const pairs = columns.flatMap((_, j) => columns.slice(0, j).map((_, i) => [i, j]));
-  const label = ([i, j]) => `${group}.${j} against ${group}.${i}`;
+  const label = ([i, j]) => `source ${group}.${j} against ${group}.${i}`;
   const attributes = { "aria-label": `Pair of subspace ${group}`, onchange: () => draw(...pairs[menu.selectedIndex]) };
   const menu = h(
     "select.small",
@@ -142,7 +143,7 @@ function histogram(values, group, bins = 41) {
     const span = toX(low + width) - toX(low) - 0.5;
     density.forEach((value, k) => context.fillRect(toX(low + k * width), toY(value), span, toY(0) - toY(value)));
   }
-  return shown(plane({ title: `Density of ${group}.0` }), {
+  return shown(plane({ title: `Density of source ${group}.0` }), {
     x: [low, high],
     y: [0, 1.1 * Math.max(...density)],
     paint,

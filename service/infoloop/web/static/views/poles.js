@@ -41,7 +41,7 @@ function modes(poles, clock) {
   const rows = slowest.slice(0, LISTED).map(([real, imaginary]) => {
     const [decay, turn] = [-Math.log(Math.hypot(real, imaginary)), Math.atan2(imaginary, real)];
     const natural = Math.hypot(decay, turn);
-    const rings = `${number(natural / (2 * Math.PI * clock.period), 3)} ${clock.frequencyUnit}`;
+    const rings = number(natural / (2 * Math.PI * clock.period), 3);
     // A pair that turns more slowly than it decays has no peak of gain.
     return [
       number(real) + (imaginary ? ` ± ${number(imaginary, 3)}i` : ""),
@@ -51,7 +51,7 @@ function modes(poles, clock) {
   });
   const rest = slowest.length - LISTED;
   return [
-    table(["Pole", "Time constant", "Resonance"], rows),
+    table(["Pole", "Time constant", `Resonance (${clock.frequencyUnit})`], rows),
     rest > 0 && h("p.note", `And ${counted(rest, "faster mode")}.`),
   ];
 }

@@ -1,7 +1,7 @@
 // A session, drawn from the frames of its live view or from the one frame in its report.
 
 import { h } from "../lib/dom.js";
-import { capital, clock, count, counted, duration, moment, percent } from "../lib/format.js";
+import { capital, clock, count, counted, duration, moment, number, orders, percent } from "../lib/format.js";
 import { plot } from "../lib/plot.js";
 import { badge, card, facts, heading, notices, rewritten, table } from "../lib/widgets.js";
 import { polesCard } from "./poles.js";
@@ -84,7 +84,7 @@ function figures({ status, model, crossings, now }, time) {
       !limited && "no output has limits",
     ],
     model?.responses
-      ? ["Model orders", `${model.ar_order} out, ${model.input_order} in`, `as of step ${count(model.t)}`]
+      ? ["Model orders", orders(model), `output, input; as of step ${count(model.t)}`]
       : ["Model orders", "–", model ? "no model yet" : "working out the model"],
   ];
 }
@@ -125,7 +125,10 @@ function settings({ spec, prior_rows: earlier }) {
     ["Rows of earlier data", count(earlier)],
     ["Seed", spec.seed],
   ];
-  const inputs = spec.inputs.map((each) => [each.name, each.min, each.max, each.rest, each.max_change ?? "any"]);
+  const inputs = spec.inputs.map(({ name, min, max, rest, max_change: change }) => [
+    name,
+    ...[min, max, rest, change].map((value) => (value == null ? "any" : number(value, 8))),
+  ]);
   const tables = [table(["Setting", "Value"], rows), table(["Input", "Min", "Max", "Rest", "Largest change"], inputs)];
   return h("details.card", h("summary", "Settings"), h("div.halves", tables));
 }

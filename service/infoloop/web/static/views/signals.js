@@ -51,12 +51,13 @@ export function signalsCard({ outputs, inputs }, clock, span) {
   return { element, show };
 }
 
-function legend({ lower, stride = 1 }) {
+function legend({ lower, x, stride = 1 }) {
   return [
     h("span.key.output", "measured output"),
     lower && h("span.key.model.band", "predicted one step ahead, 95%"),
     h("span.key.input", "input"),
     h("span.key.limit", "limit"),
+    x.some((values) => values.includes(null)) && h("span", "A break in a line is a lost sample."),
     stride > 1 && h("span", `One step in ${count(stride)} is drawn, so a brief peak may not show.`),
   ];
 }
@@ -72,7 +73,7 @@ export function forecastCard({ outputs }, clock) {
       show: ({ mean, ...band }) => show({ x: times(mean), curves: [curve({ value: mean, ...band }, (at) => at[k])] }),
     };
   }
-  const { element, show } = paged("Outputs", outputs, 4, output, "grid");
+  const { element, show } = paged("Outputs", outputs, 4, output, { layout: "grid" });
   const note = "What the model expects if every input rests from now on, with its 95% band.";
   return { element: card({ title: "Forecast", note }, element), show };
 }
