@@ -29,8 +29,8 @@ def data_notices(series: Series, innovations: Innovations, glitches: Indices) ->
     if (predicted := ~innovations.live & ~series.constant_outputs).any():
         yield Notice(
             "rank_deficient",
-            f"the past predicts {listed(outputs[predicted])} to ten digits or more, so only {innovations.rank} sources show: "
-            "for a mixture of waveforms, without dynamics, give ar_order 0",
+            f"the past predicts {listed(outputs[predicted])} to ten digits or more, so only {innovations.rank} "
+            "sources show: for a mixture of waveforms, without dynamics, give ar_order 0",
         )
     if innovations.rank < innovations.live.sum():
         yield Notice(
