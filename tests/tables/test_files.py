@@ -46,6 +46,12 @@ FILES = {
 }
 
 
+def test_spaces_in_a_workbooks_cell_part_nothing():
+    rows = [["u", "y"], [1, "about 0.25"], *zip(U, Y[:, 0], strict=True)]
+    with pytest.raises(DataError, match=r"column 'y', line 2: 'about 0\.25' is not a number"):
+        select(read(saved(workbook, Log=rows)))
+
+
 @pytest.mark.parametrize("name", FILES)
 def test_each_format_gives_the_same_record(name):
     record = select(read(FILES[name]))

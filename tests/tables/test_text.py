@@ -43,6 +43,7 @@ CLEAN = lines()
 SEMICOLONS = lines(separator=";").replace(".", ",")
 SAME = {
     "clean": CLEAN,
+    "line breaks in names": lines([["time", '"heater\n(%)"', '"temp\r\n(°C)"'], *ROWS]),
     "crlf": CLEAN.replace("\n", "\r\n"),
     "cr": CLEAN.replace("\n", "\r"),
     "no final newline": CLEAN.strip(),
@@ -237,6 +238,21 @@ def test_toa5(units, names):
     record = select(read(top + '"","","Smp","Avg"\n' + lines(body)))
     assert (record.output_names, record.sample_time, record.warnings) == (names, 60, ())
     np.testing.assert_array_equal(record.x, VALUES[:, 1:])
+
+
+@pytest.mark.parametrize("block", [40, 47, 64, 2**22])
+def test_a_note_of_several_lines_is_one_cell_and_lines_keep_their_numbers(monkeypatch, block):
+    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", block)
+    table = read(
+        "a,note,b\n0,ok,0\n1,ok,1\n" + "".join(f'{k},"a ""fan""\n7,on,7\nhere",{k * k}\n' for k in range(2, 30))
+    )
+    assert table.columns[2].checked().tolist() == [k * k for k in range(30)]
+    assert table.lines.tolist() == [2, 3, *range(4, 88, 3)]
+
+
+def test_ditto_marks_join_no_rows():
+    table = read("a,b,note\n" + "".join(f'{k},{k * k},"\n' for k in range(10)))
+    assert table.columns[1].checked().tolist() == [k * k for k in range(10)]
 
 
 def test_blocks_join_up_and_a_late_decimal_comma_counts(monkeypatch):

@@ -98,7 +98,7 @@ def _read_workbook(stream: IO[bytes], sheet: str | None, decimal: Literal[".", "
         rows = tallest.to_python(skip_empty_area=False)
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
     text.seek(0)
-    return parse_text(text, decimal)
+    return parse_text(text, decimal, separator="\t")
 
 
 def _cell_text(cell: object) -> object:

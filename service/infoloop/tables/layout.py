@@ -43,13 +43,13 @@ class Layout:
     """What is typed after each number of a column."""
 
 
-def find_layout(lines: Sequence[str]) -> Layout:
+def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     """Judge the table by the last of `lines`, which lie past any title, then look for its top."""
     content = [k for k, line in enumerate(lines) if not _is_comment(line) and re.search(r"[^\s,;|\"]", line)]
     body = [lines[k] for k in content if re.search(r"\d", lines[k])][-40:]
     if not body:
         raise DataError("empty_table", "the file holds no rows of numbers")
-    separator = _separator(body)
+    separator = separator or _separator(body)
     rows = [_split(line, separator) for line in body]
     rows = [row for row in rows if any(classify(cell) in _VALUES for cell in row)]
     if not rows:

@@ -20,6 +20,11 @@ from infoloop.tables.table import REMEDY, SAMPLE_TIME, Column, Table, check_size
 _HEAD_LINES = 1000
 _BLOCK_CHARACTERS = 2**22
 _MAX_LINE_CHARACTERS = 2**17
+_MAX_CELL_LINES = 50
+# A quoted cell that its line does not close. A quote that stands alone is a ditto mark, and opens none.
+_OPEN_CELL = r'(?m)(?:^\ufeff?|[,;\t|])"[^"\n,;\t|](?:[^"\n]|"")*\n'
+_CELL_END = rf'(?:(?:[^"\n]|"")*+\n){{0,{_MAX_CELL_LINES}}}+(?:[^"\n]|"")*+"'
+_BROKEN_ROW = re.compile(rf'{_OPEN_CELL}{_CELL_END}(?:[,;\t|](?:"{_CELL_END}|[^\n,;\t|]*))*+$')
 _HOURS_OR_MINUTES = (
     "may count hours or minutes; add (hh:mm) or (mm:ss) to the column's name, or set time to 'none' and give the "
     "sample time"
@@ -41,8 +46,8 @@ def read_text(stream: IO[bytes], decimal: DecimalMark | None) -> Table:
         text.detach()
 
 
-def parse_text(text: IO[str], decimal: DecimalMark | None) -> Table:
-    """Read a table from decoded text."""
+def parse_text(text: IO[str], decimal: DecimalMark | None, separator: str | None = None) -> Table:
+    """Read a table from decoded text. Unless given, the separator is found from it."""
     blocks = _blocks(text)
     first = next(blocks, "").removeprefix("\N{ZERO WIDTH NO-BREAK SPACE}")
     head = first.split("\n", _HEAD_LINES)[:_HEAD_LINES]
@@ -50,7 +55,7 @@ def parse_text(text: IO[str], decimal: DecimalMark | None) -> Table:
         raise _line_too_long()
     if first.startswith("# Created by Octave") and first.count("\n# name: ") > 1:
         raise DataError("unreadable_file", "this is Octave's text format with several variables; save it with -v7")
-    layout = find_layout(head)
+    layout = find_layout(head, separator)
     reader = _Reader(layout, decimal)
     number = 1
     for block, following in itertools.pairwise(itertools.chain([first], blocks, [None])):
@@ -62,10 +67,23 @@ def parse_text(text: IO[str], decimal: DecimalMark | None) -> Table:
 
 def _blocks(text: IO[str]) -> Iterator[str]:
     while block := text.read(_BLOCK_CHARACTERS):
-        rest = text.readline(_MAX_LINE_CHARACTERS)
-        if len(rest) == _MAX_LINE_CHARACTERS:
-            raise _line_too_long()
-        yield block + rest
+        rest, quotes = "", block.count('"')
+        for _ in range(_MAX_CELL_LINES):
+            if len(line := text.readline(_MAX_LINE_CHARACTERS)) == _MAX_LINE_CHARACTERS:
+                raise _line_too_long()
+            rest += line
+            if (quotes := quotes + line.count('"')) % 2 == 0:
+                break
+        yield _with_whole_rows(block + rest) if quotes else block + rest
+
+
+def _with_whole_rows(block: str) -> str:
+    """Line breaks inside quoted cells become spaces. Empty lines after the row keep the others' numbers true."""
+
+    def joined(row: re.Match[str]) -> str:
+        return re.sub(r" *\n\s*", " ", row[0]) + "\n" * row[0].count("\n")
+
+    return _BROKEN_ROW.sub(joined, block) if pl.Series([block]).str.contains(_OPEN_CELL).item() else block
 
 
 def _line_too_long() -> DataError:
