@@ -41,7 +41,7 @@ SEED = int(os.environ.get("SEED") or secrets.randbelow(10**6))
 
 
 def rows(quick):
-    yield {"seed": SEED}
+    yield {"seed": str(SEED)}
     with local_server():
         pass  # Kernels are compiled once for an installation, not at each start.
     start = interleaved({"help": partial(command, "--help"), "serve": start_up}, rounds=2)
