@@ -1,6 +1,9 @@
 """What `isa`, `fit` and `lti-ica` share: their files and columns, the run itself, and what they write."""
 
+import atexit
 import csv
+import functools
+import gc
 import io
 import os
 import sys
@@ -61,6 +64,18 @@ def columns_option(flag: str, help: str) -> Decorator:
     return click.option(flag, multiple=True, callback=_columns, metavar="COLUMNS", help=help)
 
 
+def _short_lived(command: Callable[..., None]) -> Callable[..., None]:
+    """On a small file, a quarter of the time would go to searching numba's modules for garbage, and again at exit."""
+
+    @functools.wraps(command)
+    def hurried(**fields: Any) -> None:
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
+        command(**fields)
+
+    return hurried
+
+
 def common_options(command: Callable[..., None]) -> Callable[..., None]:
     options = (
         columns_option("--outputs", "Names, or numbers from 1, as in T1,T2 or 2-9. Default: all other columns."),
@@ -72,6 +87,7 @@ def common_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--report", type=Target("html"), help="Write a report with plots."),
         click.option("--json", "as_json", is_flag=True, help="Print the whole result instead of a summary."),
     )
+    command = _short_lived(command)
     for option in reversed(options):
         command = option(command)
     return command
