@@ -2,23 +2,29 @@
 
 Sessions join one by one over the first sixth of the time. A new session's first few hundred steps cost the most; one
 that starts from earlier samples is past them. At 10 Hz, ISA jobs on 18 x 50,000 samples follow each other all along.
-Latency runs from sending a step to having its reply, once all have joined. Without pause, and with no job, the rate is
-the most that one server process can do. Any refused step or failed job ends the benchmark.
+Latency runs from sending a step to having its reply, once all have joined. Each plant keeps its clock: a step that a
+late reply held up has that wait added. Without pause, and with no job, the rate is the most that one server process can
+do. Any refused step or failed job ends the benchmark.
 """
 
-import asyncio
 import gc
+import heapq
 import io
-import json
 import random
+import selectors
+import socket
 import time
+from array import array
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import nullcontext
 from multiprocessing import get_context
 
 import numpy as np
-import uvloop
-from websockets.asyncio.client import connect
+import orjson
+from websockets.client import ClientProtocol
+from websockets.frames import Frame, Opcode
+from websockets.protocol import State
+from websockets.uri import parse_uri
 
 from infoloop_client import Client
 from infoloop_sim.arx_ipa import arx_ipa
@@ -33,18 +39,64 @@ LABS = {
 }
 
 
-async def motor(url, seed, period, start, end):
-    plant, steps, t = dc_motor(seed), [], 0
-    async with connect(url, compression=None, proxy=None) as socket:
-        while time.monotonic() < end:
-            await asyncio.sleep(start + t * period - time.monotonic())
-            sent = time.monotonic()
-            await socket.send(json.dumps({"t": t, "x": plant.read()}))
-            reply = json.loads(await socket.recv())
-            steps.append((sent, time.monotonic() - sent))
-            plant.apply(reply["u"])
-            t = reply["t"]
-    return steps
+class Motor:
+    """A plant on a bare socket. An event loop's layers would take as much of the two cores as the server does."""
+
+    def __init__(self, server, id, seed, due):
+        self.plant, self.t, self.due, self.held_up = dc_motor(seed), 0, due, 0.0
+        self.socket = socket.create_connection(("127.0.0.1", server.port))
+        self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+        self.protocol = ClientProtocol(parse_uri(f"ws://127.0.0.1:{server.port}/v1/sessions/{id}/ws"))
+        self.protocol.send_request(self.protocol.connect())
+        self._flush()
+        while self.protocol.state is not State.OPEN:
+            self.receive()
+
+    def send(self):
+        self.protocol.send_text(orjson.dumps({"t": self.t, "x": self.plant.read()}))
+        self.sent = time.monotonic()
+        self._flush()
+
+    def receive(self):
+        """Whether a reply came. The plant then takes its input."""
+        data, t = self.socket.recv(4096), self.t
+        assert data, "the server closed the connection"
+        self.protocol.receive_data(data)
+        for event in self.protocol.events_received():
+            if isinstance(event, Frame) and event.opcode is Opcode.TEXT:
+                reply = orjson.loads(event.data)
+                assert reply.get("t") == t + 1, reply
+                self.plant.apply(reply["u"])
+                self.t += 1
+        self._flush()
+        return self.t > t
+
+    def _flush(self):
+        for data in self.protocol.data_to_send():
+            self.socket.sendall(data)
+
+
+def drive(motors, period, end):
+    """For each step: when it was due, how late it left through the generator's fault, and its latency."""
+    steps, waiting = array("d"), sorted((motor.due, k) for k, motor in enumerate(motors))
+    with selectors.DefaultSelector() as selector:
+        for k, motor in enumerate(motors):
+            selector.register(motor.socket, selectors.EVENT_READ, k)
+        while selector.get_map():
+            ready = selector.select(waiting[0][0] - time.monotonic() if waiting else None)
+            now = time.monotonic()
+            for key, _ in ready:
+                if (motor := motors[key.data]).receive():
+                    steps.extend((motor.due, motor.sent - motor.due - motor.held_up, now - motor.sent + motor.held_up))
+                    motor.due = motor.due + period if period else now
+                    motor.held_up = max(now - motor.due, 0)
+                    if motor.due < end:
+                        heapq.heappush(waiting, (motor.due, key.data))
+                    else:
+                        selector.unregister(motor.socket).fileobj.close()
+            while waiting and waiting[0][0] <= now:
+                motors[heapq.heappop(waiting)[1]].send()
+    return np.reshape(steps, (-1, 3)).T
 
 
 def separate(url, seconds):
@@ -62,15 +114,22 @@ def separate(url, seconds):
     return done
 
 
-async def run_motors(server, ids, period, seconds):
-    start, offsets = time.monotonic() + 1, random.Random(0)
+def run_motors(server, ids, period, seconds):
+    start, offsets = time.monotonic() + 2, random.Random(0)
     joined, end = start + seconds / 6, start + seconds
-    urls = [f"ws://127.0.0.1:{server.port}/v1/sessions/{id}/ws" for id in ids]
-    motors = [motor(url, k, period, offsets.uniform(start, joined), end) for k, url in enumerate(urls)]
-    sent, latencies = np.concatenate(await asyncio.gather(*motors)).T
-    latencies = latencies[(joined <= sent) & (sent < end)]
+    motors = [Motor(server, id, k, offsets.uniform(start, joined)) for k, id in enumerate(ids)]
+    gc.freeze()  # A full collection here would count as latency.
+    spent = server.metric("process_cpu_seconds_total")
+    due, lateness, latencies = drive(motors, period, end)
+    spent, elapsed = server.metric("process_cpu_seconds_total") - spent, time.monotonic() - joined
+    latencies = latencies[due >= joined]
     tails = {name: duration(np.quantile(latencies, q)) for name, q in {"median": 0.5, "p99": 0.99, "worst": 1}.items()}
-    return {"steps a second": len(latencies) / (end - joined), **tails}
+    return {
+        "steps a second": len(latencies) / elapsed,
+        **tails,
+        "sent late, p99": duration(np.quantile(lateness, 0.99)),
+        "server CPU a step": duration(spent / len(due)),
+    }
 
 
 def lab(server, sessions, limits, earlier, period, seconds):
@@ -78,10 +137,9 @@ def lab(server, sessions, limits, earlier, period, seconds):
     if earlier:
         spec["start_from"] = {"x": dc_motor(0).play(u).tolist(), "u": u.tolist()}
     ids = [server.http.post("/v1/sessions", json=spec).json()["id"] for _ in range(sessions)]
-    gc.freeze()  # A full collection here would count as latency.
     with ProcessPoolExecutor(1, get_context("spawn")) as other:
-        jobs = other.submit(separate, server.url, seconds) if period else None
-        figures = uvloop.run(run_motors(server, ids, period, seconds))
+        jobs = other.submit(separate, server.url, seconds + 2) if period else None
+        figures = run_motors(server, ids, period, seconds)
         done = jobs and jobs.result()
     return {
         "sessions": sessions,
