@@ -253,6 +253,10 @@ class JobMethods(Connection):
         params = {"name": Path(path).name, "sheet": sheet, "decimal": decimal}
         return Upload.parse(self.request("POST", "/v1/uploads", content=Path(path).read_bytes(), params=params).json())
 
+    def find_upload(self, id: str) -> Upload:
+        """An upload that exists already."""
+        return Upload.parse(self.request("GET", f"/v1/uploads/{quote(id, safe='')}").json())
+
     def uploads(self) -> Iterator[Upload]:
         """All uploads, the newest first."""
         return map(Upload.parse, self._listing("uploads"))

@@ -12,6 +12,7 @@ COMMANDS = (
     "demo",
     "sessions",
     "jobs",
+    "uploads",
     "fit",
     "isa",
     "lti_ica",
