@@ -102,8 +102,13 @@ class SqliteDatabase(Database):
             time.sleep(_GIVE_WAY_SECONDS)
         self._checkpoint_if_due(written)
 
+    def migrate(self) -> None:
+        _create_private(self.path)
+        super().migrate()
+
     def copy_to(self, path: Path) -> None:
         """Write the database as it is at one moment to a new file. Servers may go on writing meanwhile."""
+        _create_private(path)
         with closing(self.engine.raw_connection()) as source, closing(sqlite3.connect(path)) as target:
             source.backup(target)
             target.execute("PRAGMA journal_mode = DELETE")
@@ -124,16 +129,28 @@ class SqliteDatabase(Database):
             logged = self._commits * _PAGE_BYTES + self._bulk_bytes
             if logged - self._copied_bytes < _LOG_BYTES:
                 return
-            with self.read() as connection:
-                for _ in range(_OPEN_PASSES):
-                    if not _copy_log(connection):
-                        return
-                    # SQLite would leave this to the pass that catches up with the log.
-                    with _as_storage_error():
-                        _sync(self._file.fileno())
-                with self._writer:
-                    _copy_log(connection)
+            for _ in range(_OPEN_PASSES):
+                if not self._copy_log():
+                    return
+                # SQLite would leave this to the pass that catches up with the log.
+                with _as_storage_error():
+                    _sync(self._file.fileno())
+            with self._writer:
+                self._copy_log()
             self._copied_bytes = logged
+
+    def _copy_log(self) -> bool:
+        """Whether nearly all of the log was copied. A long read in another connection prevents that."""
+        with self.read() as reader, self.read() as connection:
+            # Before 3.51.3, SQLite corrupts the database if a commit restarts the log just as a checkpoint begins:
+            # https://sqlite.org/wal.html#the_wal_reset_bug. An open read holds back either the restart or the copying.
+            reader.exec_driver_sql("BEGIN")
+            reader.exec_driver_sql("PRAGMA schema_version").one()
+            try:
+                busy, pages, copied = connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
+            finally:
+                reader.exec_driver_sql("ROLLBACK")
+        return not busy and (pages - copied) * _PAGE_BYTES < _LOG_BYTES / 8
 
     def _keep_house(self) -> None:
         flushed = 0
@@ -156,10 +173,10 @@ def _as_storage_error() -> Iterator[None]:
         raise StorageError(str(error)) from error
 
 
-def _copy_log(connection: sa.Connection) -> bool:
-    """Whether all that the log held at the start was copied. A long read in another connection prevents that."""
-    busy, pages, copied = connection.exec_driver_sql("PRAGMA wal_checkpoint(PASSIVE)").one()
-    return not busy and copied == pages
+def _create_private(path: Path) -> None:
+    """SQLite would follow the umask. It gives its other files the permissions of this one."""
+    with suppress(OSError):  # It exists, or SQLite will say what is wrong.
+        path.touch(0o600, exist_ok=False)
 
 
 def _configure(connection: sqlite3.Connection, _: object) -> None:
