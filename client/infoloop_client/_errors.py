@@ -47,6 +47,7 @@ _KINDS: dict[str, type[InfoloopError]] = {
     "contended": Unavailable,
     "out_of_memory": Unavailable,
     "queue_full": Unavailable,
+    "no_answer": Unavailable,
 }
 
 

@@ -1,14 +1,17 @@
 """Kills, power cuts, a full disk: no acknowledged step is lost or counted twice."""
 
+import json
 import resource
 import sqlite3
 from contextlib import closing
+from http.client import HTTPConnection
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from infoloop_client import Client, OutOfOrder
+from infoloop_client import Client, OutOfOrder, Unavailable
+from infoloop_client._errors import error_in
 from infoloop_sim.rigs import dc_motor
 from tests.bench.soak import soak
 from tests.loops import Loop, drive, motor_session
@@ -43,6 +46,24 @@ def test_a_restart_keeps_the_reply_the_prior_and_the_stop(start_server):
     assert server.stop() == 0
     assert not Path(f"{server.db}-wal").exists()
     assert "error" not in server.log
+
+
+def test_a_shutdown_ends_a_wait_for_a_job_and_tells_a_request_that_it_cuts_short(start_server):
+    server = start_server("--workers", 0)
+    id = server.http.post("/v1/isa", json={"x": [[0, 1], [1, 0]]}).raise_for_status().json()["id"]
+    with (
+        closing(HTTPConnection("127.0.0.1", server.port)) as waiting,
+        closing(HTTPConnection("127.0.0.1", server.port)) as endless,
+    ):
+        waiting.request("GET", f"/v1/jobs/{id}?wait=600")
+        endless.request("POST", "/v1/uploads", b"a,b", {"Content-Length": "1000"})
+        server.http.get(f"/v1/jobs/{id}?wait=0.2")
+        assert server.stop() == 0
+        assert json.load(waiting.getresponse())["state"] == "queued"
+        cut = endless.getresponse()
+        assert cut.status == 503
+        assert isinstance(error_in(json.load(cut)), Unavailable)
+    assert "Traceback" not in server.log
 
 
 @pytest.mark.parametrize(("transport", "first_lost"), [("websocket", 30), ("websocket", 0), ("rest", 49)])
@@ -102,6 +123,9 @@ def test_limits_hold_under_a_memory_cap(start_server):
     assert server.http.post("/v1/sessions", json=largest | {"model": {"ar_order": 33}}).status_code == 422
     endless = (b" " * 2**20 for _ in range(50))
     assert server.http.post("/v1/sessions", content=endless).json()["code"] == "too_large"
+    cap = int(server.metric("process_virtual_memory_bytes")) + 2**28
+    resource.prlimit(server.process.pid, resource.RLIMIT_AS, (cap, cap))
+    assert server.http.post("/v1/uploads", content=bytes(200 << 20)).json()["code"] == "out_of_memory"
     loop.run(5).assert_logged()
 
 

@@ -91,6 +91,30 @@ def test_an_idle_session_is_saved_leaves_memory_and_comes_back(database):
     asyncio.run(scenario())
 
 
+def test_a_shutdown_saves_what_the_next_server_would_have_to_replay(database):
+    async def scenario():
+        async with Sessions(database, ROOMY).running() as server:
+            id = (await server.create(SPEC)).id
+            await server.step(id, Step(t=0, x=[0.0, 0.0]))
+            server._held[id].unsaved = 0.2
+        return id
+
+    assert Experiment.restore(SPEC, saved.load_snapshot(database, asyncio.run(scenario()))).t == 1
+
+
+def test_sessions_that_share_commits_go_on_as_each_would_alone(database, postgres):
+    async def together(shared):
+        server = Sessions(shared, ROOMY)
+
+        async def same(*_):
+            return server
+
+        return await asyncio.gather(*(inputs_of(shared, same) for _ in range(4)))
+
+    with open_migrated(postgres) as shared:
+        assert asyncio.run(together(shared)) == [asyncio.run(inputs_of(database, undisturbed))] * 4
+
+
 def test_new_sessions_are_refused_past_the_limits(database):
     async def scenario():
         cramped = Sessions(database, SessionLimits(100, memory=1, idle_seconds=600))

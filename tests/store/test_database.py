@@ -1,4 +1,6 @@
+import os
 import shutil
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -91,6 +93,26 @@ def test_of_racing_writers_one_wins_each_step(database, location):
         assert sorted(t for won in pool.map(race, range(3)) for t in won) == list(range(200))
 
 
+def test_steps_that_share_a_commit_win_or_lose_each_by_itself(postgres):
+    with open_migrated(postgres) as database:
+        new, good, taken, ahead, stopped, gone = (fill(database, id, 2 * (id != "a")) for id in "abcdef")
+        sessions.stop(database, stopped.id)
+        sessions.delete(database, gone.id)
+        odd = {"x": bytes(range(256)), "applied": b"\\x", "gap": True, "plant_time": -5e-324, "server_time": 0.1 + 0.2}
+        won = [entry(good, 2)._replace(**odd, notice='{"é": "\\u0000\'"}', environment=0), entry(new, 0)]
+        lost = [entry(taken, 1), entry(ahead, 3), entry(stopped, 2), entry(gone, 2)]
+        assert journal.append_together(database, lost + won) == {good.key, new.key}
+        assert [journal.last(database, each.session) for each in won] == won
+        assert len(contents(database)["steps"]) == 10
+
+
+def test_no_plan_outlives_the_short_journal_that_it_was_made_for(postgres):
+    with open_migrated(postgres) as database:
+        fill(database, "a", 20)
+        with database.read() as connection:
+            assert connection.scalar(sa.text("SELECT count(*) FROM pg_prepared_statements")) == 0
+
+
 def test_deleting_removes_all_of_a_session_and_nothing_else(database):
     fill(database, "a", 3)
     before = contents(database)
@@ -136,6 +158,37 @@ def test_a_long_read_delays_a_checkpoint_and_no_commit(tmp_path, monkeypatch):
         blobs.put(database, "b", data)
         assert log.stat().st_size <= 2 << 20
         assert blobs.get(database, "a") == blobs.get(database, "b") == data
+
+
+def test_a_checkpoint_leaves_alone_a_log_that_restarts_as_it_begins(tmp_path, monkeypatch):
+    """Copying then is what lets SQLite before 3.51.3 lose commits."""
+    monkeypatch.setattr(sqlite, "FLUSH_SECONDS", 3600)
+    with open_migrated(str(tmp_path / "loop.db")) as database:
+        blobs.put(database, "a", b"earlier commit")
+        database._copy_log()
+
+        @sa.event.listens_for(database.engine, "before_cursor_execute")
+        def interfere(connection, cursor, statement, *_):
+            if "wal_checkpoint" in statement:
+                blobs.put(database, "b", b"racing commit")
+
+        database._copy_log()
+        content = subprocess.check_output(["cat", database.path])  # Closing it here would release SQLite's locks.
+        assert (b"earlier commit" in content, b"racing commit" in content) == (True, False)
+        assert blobs.get(database, "b") == b"racing commit"
+
+
+def test_new_files_are_private_whatever_the_umask(location, tmp_path):
+    umask = os.umask(0)
+    try:
+        with open_migrated(location) as database:
+            fill(database, "a", 1)
+            backups.back_up(location, tmp_path / "backup.db")
+            backups.restore(tmp_path / "backup.db", str(tmp_path / "new.db"))
+            modes = [file.stat().st_mode & 0o777 for file in tmp_path.iterdir()]
+    finally:
+        os.umask(umask)
+    assert modes == [0o600] * (5 if database.local else 2)
 
 
 def test_a_backup_restores_into_either_kind(database, location, tmp_path, request):

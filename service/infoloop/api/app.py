@@ -1,5 +1,6 @@
 """The application: its routes, its guards, and what lives as long as it does."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from importlib.metadata import version
@@ -11,11 +12,12 @@ from starlette.types import ASGIApp
 
 from infoloop.api import dashboard, environments, jobs, log, login, metrics, reports, sessions, steps, uploads, watch
 from infoloop.api.access import Guard
-from infoloop.api.errors import ERRORS, explain_body_limit, handle_errors
+from infoloop.api.errors import ERRORS, explain_cuts, handle_errors
 from infoloop.api.settings import Settings
 from infoloop.runtime.jobs.queue import Jobs, JobSettings
 from infoloop.runtime.jobs.uploads import Uploads
 from infoloop.runtime.jobs.workers import Limits
+from infoloop.runtime.leftovers import sweeping
 from infoloop.runtime.sessions import SessionLimits, Sessions
 from infoloop.store.database import Database
 from infoloop.web.feeds import Feeds
@@ -38,8 +40,8 @@ ROUTERS = (
 )
 
 
-def create_app(settings: Settings, database: Database) -> ASGIApp:
-    """The service on a database that is open and migrated."""
+def create_app(settings: Settings, database: Database, closing: asyncio.Event) -> ASGIApp:
+    """The service on a database that is open and migrated. Setting `closing` ends the requests that only wait."""
     app = FastAPIOffline(
         title="infoloop",
         summary="Identify a plant while it runs.",
@@ -51,16 +53,18 @@ def create_app(settings: Settings, database: Database) -> ASGIApp:
         telemetry={"tracing": False, "metrics": False, "logs": False},
     )
     app.state.settings, app.state.database, app.state.registry = settings, database, CollectorRegistry()
+    app.state.closing = closing
     handle_errors(app)
     for router in ROUTERS:
         app.include_router(router, responses=ERRORS)
-    return Guard(explain_body_limit(app), settings)
+    return Guard(explain_cuts(app), settings)
 
 
 @asynccontextmanager
 async def _lifespan(app: FastAPI) -> AsyncIterator[None]:
     state, settings = app.state, app.state.settings
     async with AsyncExitStack() as stack:
+        await stack.enter_async_context(sweeping(state.database))
         limits = SessionLimits(settings.max_sessions, settings.session_memory << 20, settings.idle_seconds)
         state.sessions = await stack.enter_async_context(Sessions(state.database, limits).running())
         state.metrics = metrics.Metrics(state.registry, state.database, state.sessions)

@@ -1,5 +1,6 @@
 """Every refusal, over HTTP or a WebSocket, is {"code", "message"}."""
 
+import asyncio
 import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
@@ -33,7 +34,15 @@ ERRORS: dict[int | str, dict[str, Any]] = {
     503: {"model": Refusal, "description": "Not possible now; try again"},
 }
 
-REFUSALS = (DataError, ValidationError, RequestValidationError, StorageError, HTTPException, ClientDisconnect)
+REFUSALS = (
+    DataError,
+    ValidationError,
+    RequestValidationError,
+    StorageError,
+    MemoryError,
+    HTTPException,
+    ClientDisconnect,
+)
 _STATUSES = {NotFound: 404, Conflict: 409, TooLarge: 413, Busy: 503, DataError: 422}
 _SHOWN = 3
 
@@ -54,6 +63,8 @@ def refusal(error: Exception) -> tuple[int, Refusal]:
             logger.error("the database failed", extra={"cause": explain(error)})
             message = f"the database failed ({explain(error)}); send the same request again once it is back"
             return 503, {"code": "storage_unavailable", "message": message}
+        case MemoryError():
+            return 503, {"code": "out_of_memory", "message": "the server has no memory left for this request"}
         case HTTPException(status_code=413):
             return 413, {"code": "too_large", "message": "the body is over this route's size limit"}
         case HTTPException():
@@ -95,14 +106,20 @@ def handle_errors(app: FastAPI) -> None:
         app.add_exception_handler(kind, respond)
 
 
-def explain_body_limit(app: ASGIApp) -> ASGIApp:
-    """Starlette refuses a large body in plain text, outside every handler. Give that refusal the usual form."""
+def explain_cuts(app: ASGIApp) -> ASGIApp:
+    """Give the usual form to two answers that come in plain text, from outside every handler.
+
+    They are Starlette's refusal of a large body, and uvicorn's 500 for a request that a shutdown cuts short.
+    """
 
     async def explained(scope: Scope, receive: Receive, send: Send) -> None:
-        replaced = False
+        if scope["type"] != "http":
+            return await app(scope, receive, send)
+        started = replaced = False
 
         async def replace(message: Message) -> None:
-            nonlocal replaced
+            nonlocal started, replaced
+            started = True
             if message.get("status") == 413 and (b"content-type", b"application/json") not in message["headers"]:
                 replaced = True
                 limit = scope[MAX_BODY_SIZE_SCOPE_KEY] / 2**20
@@ -111,6 +128,12 @@ def explain_body_limit(app: ASGIApp) -> ASGIApp:
             elif not replaced:
                 await send(message)
 
-        await app(scope, receive, replace if scope["type"] == "http" else send)
+        try:
+            return await app(scope, receive, replace)
+        except asyncio.CancelledError:
+            if started:
+                raise
+        body = {"code": "no_answer", "message": "the server shut down during this request, which may have taken effect"}
+        return await Json(body, 503)(scope, receive, send)
 
     return explained

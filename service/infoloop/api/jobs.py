@@ -17,6 +17,7 @@ from pydantic import BaseModel
 from typing_extensions import TypedDict
 
 from infoloop.api.encoding import Json
+from infoloop.api.paging import Limit, Offset
 from infoloop.notices import Notice
 from infoloop.runtime.encoding import encode
 from infoloop.runtime.jobs import archives, tasks
@@ -41,8 +42,6 @@ _MEDIA_TYPES = {
 }
 _CHUNK_BYTES = 1 << 17
 
-Limit = Annotated[int, Query(ge=1, le=1000)]
-Offset = Annotated[int, Query(ge=0, lt=2**31)]
 Groups = Annotated[list[int], Query(default_factory=list, description="Positions in `groups`; none means all.")]
 
 
@@ -175,7 +174,7 @@ async def job_status(
     result: Annotated[bool, Query(description="Whether to include the result.")] = True,
 ) -> Response:
     """The job's state and progress, and at its end the `result` or the `error`."""
-    job = await _jobs(request).find(id, wait)
+    job = await _jobs(request).find(id, wait, request.app.state.closing)
     if job.state != "done" or not result:
         return Json(_describe(job))
     return _stream("json", encode(_describe(job))[:-1], b',"result":', await _jobs(request).result(job, "json"), b"}")

@@ -1,5 +1,6 @@
 """One server process, tuned so that nothing else in it keeps a step waiting."""
 
+import asyncio
 import gc
 import logging
 import socket
@@ -29,9 +30,10 @@ logger = logging.getLogger(__name__)
 
 def run_server(settings: Settings, host: str, port: int, tls_cert: Path | None, tls_key: Path | None) -> None:
     """Serve until SIGINT or SIGTERM, then finish the requests under way and close the database."""
+    closing = asyncio.Event()
     with open_migrated(settings.db) as database:
         config = uvicorn.Config(
-            create_app(settings, database),
+            create_app(settings, database, closing),
             host,
             port,
             ssl_certfile=tls_cert,
@@ -61,10 +63,18 @@ def run_server(settings: Settings, host: str, port: int, tls_cert: Path | None, 
         # A full collection would otherwise walk every imported object, for a tenth of a second.
         gc.freeze()
         gc.enable()
-        _Server(config).run()
+        _Server(config, closing).run()
 
 
 class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, closing: asyncio.Event) -> None:
+        super().__init__(config)
+        self._closing = closing
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._closing.set()  # The application itself hears of it only after its last request.
+        await super().shutdown(sockets)
+
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self.started:

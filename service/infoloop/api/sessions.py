@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 from pydantic import ConfigDict, Field
 
 from infoloop.api.encoding import Json
+from infoloop.api.paging import Limit, Offset
 from infoloop.api.schemas import described
 from infoloop.notices import DataError
 from infoloop.online import Estimate
@@ -77,11 +78,7 @@ async def create_session(body: NewSession, request: Request) -> Json:
 
 
 @router.get("", response_model=SessionPage)
-async def list_sessions(
-    request: Request,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    offset: Annotated[int, Query(ge=0, lt=2**31)] = 0,
-) -> Json:
+async def list_sessions(request: Request, limit: Limit = 100, offset: Offset = 0) -> Json:
     """Sessions, the newest first."""
     return Json(SessionPage(*await _sessions(request).page(limit, offset)))
 

@@ -1,6 +1,6 @@
 """A WebSocket route may answer a frame where it is parsed, which spares a turn of the event loop and the ASGI layers.
 
-That is about a quarter of a small plant's round trip. The route opens the shortcut, so a socket has passed every guard
+That is about a tenth of a small plant's round trip. The route opens the shortcut, so a socket has passed every guard
 by then. Any frame that does not take it, and every frame under another ASGI server, reaches the route as usual and in
 order.
 """

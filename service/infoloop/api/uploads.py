@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Query, Request
 
 from infoloop.api.encoding import Json
-from infoloop.api.jobs import BINARY, MAX_DATA_BYTES, Limit, Offset, large_body
+from infoloop.api.jobs import BINARY, MAX_DATA_BYTES, large_body
+from infoloop.api.paging import Limit, Offset
 from infoloop.notices import DataError
 from infoloop.runtime.excerpts import erase_excerpts
 from infoloop.runtime.jobs.uploads import Upload, Uploads

@@ -13,7 +13,7 @@ from infoloop.online import Experiment
 from infoloop.online.spec import SessionSpec
 from infoloop.runtime import saved
 from infoloop.runtime.log import find, no_session
-from infoloop.runtime.messages import Details, Step, pack, unpack
+from infoloop.runtime.messages import Details, Step, pack, reply_in, unpack
 from infoloop.runtime.refusals import Busy, OutOfOrder
 from infoloop.store import journal
 from infoloop.store.database import Database
@@ -26,6 +26,10 @@ _ATTEMPTS = 4
 _SLOW_STEPS, _SLOW_SECONDS = 8, 2e-3
 
 logger = logging.getLogger(__name__)
+
+
+# A step that is computed and not yet committed: its entry, the experiment after it, and the limits that it crossed.
+Draft = tuple[Entry, Experiment, int]
 
 
 class Session:
@@ -69,6 +73,11 @@ class Session:
 
     def try_step(self, step: Step) -> Entry | None:
         """Compute and commit a step from memory alone, or return None if memory turns out not to be enough."""
+        draft = self.draft(step)
+        return self.accept(*draft) if draft and self._append(draft[0]) else None
+
+    def draft(self, step: Step) -> Draft | None:
+        """Compute a step, if it is the next one in memory. Once its entry is committed, `accept` it."""
         experiment, record, self.used = self.experiment, self.record, time.monotonic()
         if experiment is None or step.t != experiment.t:
             return None
@@ -83,6 +92,8 @@ class Session:
             self.experiment = experiment
             raise
         seconds = time.perf_counter() - start
+        self.unsaved += seconds
+        self._slow_steps = self._slow_steps + 1 if seconds > _SLOW_SECONDS else 0
         notice = orjson.dumps(reply.notice).decode() if reply.notice else None
         entry = Entry(
             record.key,
@@ -96,20 +107,18 @@ class Session:
             notice,
             reply.environment,
         )
-        if not self._append(entry):
-            return None
+        return entry, experiment, experiment.crossings - crossings
+
+    def accept(self, entry: Entry, experiment: Experiment, crossings: int) -> Entry:
         if entry.status != (self._last.status if self._last else "running"):
             self.unflushed = entry.status == "finished"
             # A session may go in and out of recovery many times a second.
             level = logging.INFO if entry.status in ("stopping", "finished") else logging.DEBUG
-            logger.log(
-                level, "session is %s", entry.status, extra={"session": record.id, "t": step.t, "why": reply.notice}
-            )
+            fields = {"session": self.record.id, "t": entry.t, "why": reply_in(entry).get("notice")}
+            logger.log(level, "session is %s", entry.status, extra=fields)
         self.experiment, self._last = experiment, entry
-        self.unsaved += seconds
-        self._slow_steps = self._slow_steps + 1 if seconds > _SLOW_SECONDS else 0
-        if experiment.crossings > crossings:
-            self._count_crossings(experiment.crossings - crossings)
+        if crossings:
+            self._count_crossings(crossings)
         return entry
 
     def current(self, last: Entry | None) -> Experiment | None:

@@ -5,7 +5,7 @@ import logging
 import secrets
 import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 from prometheus_client import Counter
@@ -14,10 +14,12 @@ from infoloop.arrays import Array
 from infoloop.online import Estimate, Experiment
 from infoloop.online.spec import SessionSpec
 from infoloop.runtime import saved
+from infoloop.runtime.commits import Commits
 from infoloop.runtime.log import find
 from infoloop.runtime.messages import Details, Step, StepReply, Summary, reply_in
 from infoloop.runtime.refusals import Busy, Conflict
 from infoloop.runtime.session import Session
+from infoloop.runtime.waiting import wait_at_most
 from infoloop.store import journal, sessions
 from infoloop.store.database import Database, StorageError, explain
 from infoloop.store.sessions import Record
@@ -25,6 +27,8 @@ from infoloop.store.sessions import Record
 # A snapshot is due once a load would have to repeat this much computing, plus a share for the snapshot's own size.
 _SNAPSHOT_SECONDS = {"live": 0.25, "idle": 0.01}
 _SNAPSHOT_SECONDS_PER_BYTE = 5e-8
+# After a snapshot the next waits for this many times as long as it took.
+_SNAPSHOT_REST = 4
 # A session used this recently has a plant waiting on it, and is not put out of memory to make room.
 _LIVE_SECONDS = 10.0
 _TIDY_SECONDS = 0.25
@@ -49,6 +53,7 @@ class Sessions:
         self._database = database
         self._limits = limits
         self._append = journal.appender(database)
+        self._commits = Commits(database)
         self._held: dict[str, Session] = {}
         self._creating = asyncio.Lock()
         self.crossings = Counter("infoloop_limit_crossings", "Measurements outside an output limit", registry=None)
@@ -63,7 +68,7 @@ class Sessions:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator["Sessions"]:
-        """Save snapshots and let idle sessions go, for the length of a `with` block."""
+        """Save snapshots and let idle sessions go, for the length of a `with` block. At its end all count as idle."""
         done = asyncio.Event()
         tidying = asyncio.create_task(self._tidy(done))
         try:
@@ -109,6 +114,10 @@ class Sessions:
             return reply
         session = self._held.get(id) or self._hold(await self.find(id))
         async with session.lock:
+            # Threads that compute side by side spend most of their time handing the interpreter to each other.
+            draft = None if self._database.local or session.slow else session.draft(step)
+            if draft and await self._commits.append(draft[0]):
+                return reply_in(session.accept(*draft))
             return reply_in(await self._database.offload(session.step, step))
 
     async def find(self, id: str) -> Record:
@@ -185,24 +194,27 @@ class Sessions:
                 memory -= self._held.pop(session.record.id).size
 
     async def _save(self, session: Session) -> None:
-        async with session.lock:
-            if (experiment := session.experiment) is None:
-                return
-            t, session.unsaved = experiment.t, 0.0
-            arrays = await self._database.offload(session.snapshot, experiment)
+        id = session.record.id
         try:
-            await asyncio.to_thread(saved.save_snapshot, self._database, session.record.id, t, arrays)
-        except StorageError as error:
-            logger.error("cannot save a snapshot", extra={"session": session.record.id, "cause": explain(error)})
+            async with session.lock:
+                if (experiment := session.experiment) is None:
+                    return
+                t, session.unsaved = experiment.t, 0.0
+                arrays = await self._database.offload(session.snapshot, experiment)
+            await asyncio.to_thread(saved.save_snapshot, self._database, id, t, arrays)
+        except (StorageError, MemoryError) as error:
+            logger.error("cannot save a snapshot", extra={"session": id, "cause": explain(error)})
 
     async def _tidy(self, done: asyncio.Event) -> None:
-        with suppress(StorageError):
-            await asyncio.to_thread(sessions.finish_deletions, self._database)
-        while not done.is_set():
-            with suppress(TimeoutError):
-                await asyncio.wait_for(done.wait(), _TIDY_SECONDS)
+        closing = False
+        while not closing:
+            await wait_at_most(done, _TIDY_SECONDS)
+            closing = done.is_set()
             for session in list(self._held.values()):
-                due = _SNAPSHOT_SECONDS["live" if time.monotonic() - session.used < _LIVE_SECONDS else "idle"]
+                start = time.monotonic()
+                due = _SNAPSHOT_SECONDS["idle" if closing or start - session.used >= _LIVE_SECONDS else "live"]
                 if session.unsaved > due + _SNAPSHOT_SECONDS_PER_BYTE * session.size:
                     await self._save(session)
+                    # Sessions that began together fall due together.
+                    await wait_at_most(done, _SNAPSHOT_REST * (time.monotonic() - start))
             self._evict(idle=self._limits.idle_seconds)

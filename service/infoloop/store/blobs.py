@@ -3,14 +3,24 @@
 Part 0 is written last and deleted first, so a blob is whole exactly when it has a part 0.
 """
 
+from typing import Literal
+
 import sqlalchemy as sa
 
 from infoloop.store.database import Database
-from infoloop.store.schema import blobs
+from infoloop.store.schema import blobs, jobs, sessions, uploads
 
 PART_BYTES = 1 << 17
 
+Owner = Literal["session", "jobs", "uploads"]
+_OWNERS: dict[Owner, sa.Table] = {"session": sessions, "jobs": jobs, "uploads": uploads}
+
 _DELETE_PART = blobs.delete().where(blobs.c.key == sa.bindparam("key"), blobs.c.part == sa.bindparam("part"))
+
+
+def key_of(owner: Owner, id: str, name: str = "") -> str:
+    """The key of a blob that belongs to a session, a job or an upload. With no name, the prefix of them all."""
+    return f"{owner}/{id}/{name}"
 
 
 def put(database: Database, key: str, data: bytes | memoryview) -> None:
@@ -46,6 +56,17 @@ def delete(database: Database, prefix: str, *, before: str | None = None) -> Non
     for key, part in parts:
         delete_part((key, part))
         database.give_way(PART_BYTES)  # SQLite overwrites what it deletes.
+
+
+def unowned(database: Database) -> set[str]:
+    """The prefixes of the blobs, whole or not, whose session, job or upload has no record."""
+    found: set[str] = set()
+    with database.read() as connection:
+        for owner, table in _OWNERS.items():
+            stored = connection.scalars(sa.select(blobs.c.key).where(_starting(f"{owner}/")).distinct())
+            ids = {key.split("/")[1] for key in stored}
+            found.update(key_of(owner, id) for id in ids.difference(connection.scalars(sa.select(table.c.id))))
+    return found
 
 
 def _starting(prefix: str, before: str | None = None) -> sa.ColumnElement[bool]:

@@ -50,7 +50,7 @@ class Database:
         return f"{url.database} on {url.host}" if url.host else str(url.database)
 
     def read(self) -> sa.Connection:
-        """A connection, for a `with` block, on which each statement sees the latest commit."""
+        """A connection, for a `with` block, on which each statement is a transaction of its own."""
         return self.engine.connect()
 
     @contextmanager
@@ -73,9 +73,10 @@ class Database:
 
     async def call(self, query: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """Run a small query from the event loop, in whichever way delays the loop least."""
-        if self.local:
-            return query(*args, **kwargs)
-        return await self.offload(query, *args, **kwargs)
+        if not self.local:
+            return await self.offload(query, *args, **kwargs)
+        await asyncio.sleep(0)  # Steps pass between one query and the next.
+        return query(*args, **kwargs)
 
     async def offload(self, work: Callable[_P, _T], *args: _P.args, **kwargs: _P.kwargs) -> _T:
         """Run in a thread something that a plant may wait for, and that must not queue behind long computations."""

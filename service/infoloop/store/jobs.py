@@ -30,6 +30,11 @@ class JobRow(NamedTuple):
 
 
 _ROWS = sa.select(*(jobs.c[name] for name in JobRow._fields))
+# These run several times a second on the event loop, and building a statement takes longer than running it.
+_FIND = _ROWS.where(jobs.c.id == sa.bindparam("id"))
+_IN_STATE = _ROWS.where(jobs.c.state == sa.bindparam("state")).order_by(jobs.c.created).limit(sa.bindparam("limit"))
+_UNCHANGED = ("id", "state", "attempts")
+_CHANGE = jobs.update().where(*(jobs.c[name] == sa.bindparam(f"old_{name}") for name in _UNCHANGED))
 
 
 def add(database: Database, job_id: str, kind: str, request: str, claimed: bool) -> JobRow:
@@ -42,7 +47,7 @@ def add(database: Database, job_id: str, kind: str, request: str, claimed: bool)
 
 
 def find(database: Database, job_id: str) -> JobRow | None:
-    return next(iter(_select(database, _ROWS.where(jobs.c.id == job_id))), None)
+    return next(iter(_select(database, _FIND, id=job_id)), None)
 
 
 def page(database: Database, limit: int, offset: int) -> list[JobRow]:
@@ -50,9 +55,9 @@ def page(database: Database, limit: int, offset: int) -> list[JobRow]:
     return _select(database, _ROWS.order_by(jobs.c.created.desc(), jobs.c.id).limit(limit).offset(offset))
 
 
-def in_state(database: Database, state: State, limit: int | None = None) -> list[JobRow]:
+def in_state(database: Database, state: State, limit: int = 2**31 - 1) -> list[JobRow]:
     """The oldest first."""
-    return _select(database, _ROWS.where(jobs.c.state == state).order_by(jobs.c.created).limit(limit))
+    return _select(database, _IN_STATE, state=state, limit=limit)
 
 
 def reading(database: Database, source: str, id: str) -> list[JobRow]:
@@ -114,12 +119,12 @@ def _claim(job: JobRow) -> dict[str, Any]:
     return {"state": "running", "started": now, "heartbeat": now, "attempts": job.attempts + 1}
 
 
-def _select(database: Database, query: sa.Executable) -> list[JobRow]:
+def _select(database: Database, query: sa.Executable, **values: Any) -> list[JobRow]:
     with database.read() as connection:
-        return [JobRow(*row) for row in connection.execute(query)]
+        return [JobRow(*row) for row in connection.execute(query, values)]
 
 
 def _change(database: Database, job: JobRow, **values: Any) -> bool:
-    unchanged = (jobs.c.id == job.id, jobs.c.state == job.state, jobs.c.attempts == job.attempts)
+    old = {f"old_{name}": getattr(job, name) for name in _UNCHANGED}
     with database.write() as connection:
-        return connection.execute(jobs.update().where(*unchanged).values(values)).rowcount == 1
+        return connection.execute(_CHANGE, old | values).rowcount == 1

@@ -1,8 +1,10 @@
 """The journal of steps, from which everything else about a session can be rebuilt."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
+import orjson
 import sqlalchemy as sa
 
 from infoloop.store.database import Database
@@ -38,21 +40,10 @@ _ERASE = steps.delete().where(steps.c.session == sa.bindparam("key"), steps.c.t 
 
 
 def appender(database: Database) -> Callable[[Entry], bool]:
-    """A function that commits an entry, or returns False if it was computed from an outdated view of the session.
-
-    That is so when another writer has taken this step, the step before it is missing, a stop has been asked for
-    meanwhile, or the session is gone. One statement checks all four, so servers need no other agreement.
-    """
+    """A function that commits an entry, or returns False if another writer has taken its step or it is outdated."""
     value = {column.name: sa.bindparam(column.name, type_=column.type) for column in _COLUMNS}
-    follows = sa.exists().where(steps.c.session == value["session"], steps.c.t == value["t"] - sa.literal_column("1"))
-    current = sa.select(sessions.c.key).where(
-        sessions.c.key == value["session"],
-        sessions.c.stopped == value["stopped"],
-        sa.not_(sessions.c.deleted),
-        sa.or_(value["t"] == sa.literal_column("0"), follows),
-    )
-    # If a check fails the key is null, which the table refuses. INSERT ... SELECT would cost SQLite a temporary table.
-    statement = steps.insert().inline().values(value | {"session": current.scalar_subquery()})
+    # An outdated entry's key is null, which the table refuses. INSERT ... SELECT would cost SQLite a temporary table.
+    statement = steps.insert().inline().values(value | {"session": _key_if_current(value)})
     execute = database.prepare(statement, Entry._fields)
 
     def append(entry: Entry) -> bool:
@@ -62,6 +53,46 @@ def appender(database: Database) -> Callable[[Entry], bool]:
             return False
 
     return append
+
+
+def append_together(database: Database, entries: Iterable[Entry]) -> set[int]:
+    """Commit entries of different sessions to PostgreSQL at once. Returns the keys of those that it has taken."""
+    # In one order everywhere, so that two servers never wait for each other.
+    rows = [entry._asdict() for entry in sorted(entries)]
+    # The driver would convert each value in Python.
+    text = orjson.dumps(rows, default=lambda data: f"\\x{data.hex()}", option=orjson.OPT_SERIALIZE_NUMPY).decode()
+    try:
+        with database.read() as connection:
+            return set(connection.scalars(_append_rows(), {"rows": text}).all())
+    except sa.exc.IntegrityError:  # A session was removed in that very moment.
+        return set()
+
+
+@cache
+def _append_rows() -> sa.Executable:
+    from sqlalchemy.dialects.postgresql import insert
+
+    rows = sa.func.json_populate_recordset(
+        sa.literal_column("NULL::steps"), sa.cast(sa.bindparam("rows", type_=sa.Text), sa.JSON)
+    )
+    value = rows.table_valued(*Entry._fields).c
+    current = sa.select(*value).where(_key_if_current(dict(value.items())).is_not(None))
+    return insert(steps).from_select(Entry._fields, current).on_conflict_do_nothing().returning(steps.c.session)
+
+
+def _key_if_current(value: Mapping[str, sa.ColumnElement[Any]]) -> sa.ScalarSelect[Any]:
+    """An entry's session, or null if the step before is missing, a stop has been asked for since, or it is gone.
+
+    With the journal's unique key, this is all the agreement that servers need.
+    """
+    before = (steps.c.session == value["session"], steps.c.t == value["t"] - sa.literal_column("1"))
+    current = sa.select(sessions.c.key).where(
+        sessions.c.key == value["session"],
+        sessions.c.stopped == value["stopped"],
+        sa.not_(sessions.c.deleted),
+        sa.or_(value["t"] == sa.literal_column("0"), sa.exists().where(*before).correlate_except(steps)),
+    )
+    return current.scalar_subquery()
 
 
 def last(database: Database, key: int) -> Entry | None:

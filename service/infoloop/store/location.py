@@ -10,6 +10,16 @@ from infoloop.notices import DataError
 from infoloop.store.database import Database, StorageError, explain
 from infoloop.store.sqlite import SqliteDatabase
 
+_POSTGRESQL = {
+    # Without these limits a database that falls silent would hold a step for a quarter of an hour.
+    "connect_timeout": 5,
+    "tcp_user_timeout": 5000,
+    "keepalives_idle": 5,
+    "keepalives_interval": 1,
+    # A prepared statement keeps its plan, and one made for a short journal reads all of it at every step.
+    "prepare_threshold": None,
+}
+
 
 def locate(location: str) -> sa.URL:
     """The URL of a database given as a file's path or as a URL."""
@@ -32,8 +42,7 @@ def open_database(location: str) -> closing[Database]:
     if url.get_backend_name() == "sqlite":
         return closing(SqliteDatabase(url))
     try:
-        # Without these limits a database that falls silent would hold a step for a quarter of an hour.
-        return closing(Database(url, connect_timeout=5, tcp_user_timeout=5000, keepalives_idle=5))
+        return closing(Database(url, **_POSTGRESQL))
     except ImportError as error:
         raise DataError("bad_database", "PostgreSQL needs: pip install 'infoloop[cluster]'") from error
 

@@ -74,7 +74,7 @@ def finish_deletions(database: Database) -> None:
 
 def blob_key(id: str, name: str = "") -> str:
     """The key of a blob that goes when its session does."""
-    return f"session/{id}/{name}"
+    return blobs.key_of("session", id, name)
 
 
 def _mark(database: Database, id: str, **flags: bool) -> int | None:

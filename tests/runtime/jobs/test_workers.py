@@ -28,6 +28,7 @@ def test_a_worker_stays_warm_at_the_lowest_priority_with_one_thread(worker):
     pid = run(worker, "__import__('os').getpid()")
     assert run(worker, "print('noise') or __import__('os').getpid()") == pid != os.getpid()
     assert psutil.Process(pid).nice() == 19
+    assert sys.platform != "linux" or os.sched_getscheduler(pid) == os.SCHED_IDLE
     pools = run(worker, "__import__('numpy') and __import__('threadpoolctl').threadpool_info()")
     assert {pool["num_threads"] for pool in pools} == {1}
 

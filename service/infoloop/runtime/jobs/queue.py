@@ -16,6 +16,7 @@ from infoloop.runtime.jobs import tasks
 from infoloop.runtime.jobs.requests import Kind
 from infoloop.runtime.jobs.workers import Limits, Pool, Watch, WorkerError
 from infoloop.runtime.refusals import Busy, Conflict, NotFound
+from infoloop.runtime.waiting import wait_at_most
 from infoloop.store import blobs, jobs
 from infoloop.store.database import Database, StorageError, explain
 from infoloop.store.jobs import OPEN, JobRow
@@ -94,16 +95,16 @@ class Jobs:
         self._announce()
         return job
 
-    async def find(self, id: str, wait: float = 0) -> JobRow:
-        """The job as soon as it has ended, or as it is after `wait` seconds."""
+    async def find(self, id: str, wait: float = 0, closing: asyncio.Event | None = None) -> JobRow:
+        """The job as soon as it has ended, or as it is after `wait` seconds or once `closing` is set."""
         deadline = time.monotonic() + wait
         while True:
             changed = self._changed
             if not id.isalnum() or (job := await self._query(jobs.find, id)) is None:
                 raise NotFound("not_found", f"there is no job {id[:80]!r}")
-            if job.state not in OPEN or (left := deadline - time.monotonic()) <= 0:
+            if job.state not in OPEN or (left := deadline - time.monotonic()) <= 0 or (closing and closing.is_set()):
                 return job
-            await _until(changed, min(left, POLL_SECONDS))
+            await wait_at_most(changed, min(left, POLL_SECONDS))
 
     async def page(self, limit: int, offset: int) -> tuple[list[JobRow], int]:
         """Jobs, the newest first, and how many there are in all."""
@@ -151,11 +152,12 @@ class Jobs:
                 for job, watch in list(self._running.values()):
                     watch.cancelled |= not await self._query(jobs.beat, job, watch.progress)
                 await self._recover()
-                await self._claim()
+                if self._free_workers():
+                    await self._claim()
             except StorageError as error:
                 self._last_seen.clear()  # Silence from other servers means nothing while the database is away.
                 logger.debug("the job queue is out of reach", extra={"cause": explain(error)})
-            await _until(changed, POLL_SECONDS if self._running else _IDLE_POLL_SECONDS)
+            await wait_at_most(changed, POLL_SECONDS if self._running else _IDLE_POLL_SECONDS)
 
     async def _recover(self) -> None:
         """Take back the jobs of dead servers. Silence is timed here, so that the servers' clocks need not agree."""
@@ -211,12 +213,6 @@ class Jobs:
             logger.info("job done", extra={"job": job.id, "kind": job.kind})
         else:
             await asyncio.to_thread(blobs.delete, self._database, tasks.result_key(job))
-
-
-async def _until(event: asyncio.Event, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await event.wait()
 
 
 def _error(code: str, message: str) -> str:

@@ -31,7 +31,7 @@ _open = ExitStack()
 
 
 def blob_key(job_id: str, name: str = "") -> str:
-    return f"jobs/{job_id}/{name}"
+    return blobs.key_of("jobs", job_id, name)
 
 
 def result_key(job: JobRow, form: str = "") -> str:

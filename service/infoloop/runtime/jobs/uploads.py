@@ -85,7 +85,7 @@ def load_table(database: Database, id: str) -> Table:
 
 
 def _key(id: str) -> str:
-    return f"uploads/{id}/table"
+    return blobs.key_of("uploads", id, "table")
 
 
 def _no_upload(id: str) -> NotFound:

@@ -121,8 +121,7 @@ class Worker:
                 stdout=subprocess.PIPE,
                 env=os.environ | _ONE_THREAD,
             )
-            with suppress(psutil.Error):
-                psutil.Process(self._process.pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", self._niceness))
+            _lower_priority(self._process.pid, self._niceness)
             self._replies = queue.SimpleQueue()
             replies = self._replies
             _listen(self._process.stdout, replies, at_end=lambda: replies.put(("ended", None)))
@@ -174,6 +173,14 @@ def report(progress: float) -> None:
     if _parent and time.monotonic() - _reported > _WATCH_SECONDS:
         _reported = time.monotonic()
         _send(_parent, ("progress", float(progress)))
+
+
+def _lower_priority(pid: int, niceness: int) -> None:
+    with suppress(psutil.Error, OSError):
+        psutil.Process(pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", niceness))
+        if sys.platform == "linux" and niceness == IDLE:
+            # Linux takes a core for busy however nice its process is, and crowds the server and its plants on another.
+            os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
 
 
 def _send(pipe: IO[bytes], message: object) -> None:
