@@ -154,7 +154,8 @@ class Bench:
                 "REST": lambda: self.http.post("/v1/uploads", content=files[0].read_bytes()).raise_for_status(),
                 "client": partial(self.client.upload, files[0]),
             }
-            yield self.row("upload of a CSV file", size, upload, memory=in_fresh_process(read, files[0])[1])
+            shell = partial(command, "uploads", "add", files[0], "--url", self.client.url)
+            yield self.row("upload of a CSV file", size, upload, None, shell, in_fresh_process(read, files[0])[1])
 
     def row(self, feature, size, calls, path=None, shell=None, memory=None):
         if path:
