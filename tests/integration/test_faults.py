@@ -3,7 +3,7 @@
 import json
 import resource
 import sqlite3
-from contextlib import closing
+from contextlib import ExitStack, closing
 from http.client import HTTPConnection
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import pytest
 from infoloop_client import Client, OutOfOrder, Unavailable
 from infoloop_client._errors import error_in
 from infoloop_sim.rigs import dc_motor
+from tests.api.test_steps import socket_of
 from tests.bench.soak import soak
 from tests.loops import Loop, drive, motor_session
 
@@ -127,6 +128,19 @@ def test_limits_hold_under_a_memory_cap(start_server):
     resource.prlimit(server.process.pid, resource.RLIMIT_AS, (cap, cap))
     assert server.http.post("/v1/uploads", content=bytes(200 << 20)).json()["code"] == "out_of_memory"
     loop.run(5).assert_logged()
+
+
+def test_more_plants_connect_than_the_shell_allows_files(start_server):
+    server = start_server()
+    loop = Loop(server)
+    server.kill()
+    server.command = ["sh", "-c", 'ulimit -S -n 64 && exec "$@"', "sh", *server.command]
+    server.start()
+    with ExitStack() as stack:
+        for t in range(100):
+            socket = stack.enter_context(socket_of(loop))
+            socket.send(json.dumps({"t": t, "x": [0, 0]}))
+            assert json.loads(socket.recv())["t"] == t + 1
 
 
 def test_limit_crossings_are_counted(server):

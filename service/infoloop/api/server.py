@@ -23,6 +23,8 @@ _KEEP_ALIVE_SECONDS = 75
 _SHUTDOWN_SECONDS = 5
 # How long a busy thread may keep the interpreter from the event loop. Python's default is 5 ms.
 _SWITCH_SECONDS = 2e-4
+# Each plant's socket is one, and the usual allowance is 256 or 1,024. macOS grants no more than this.
+_OPEN_FILES = 10_240
 _HEADERS = [("X-Content-Type-Options", "nosniff"), ("X-Frame-Options", "DENY")]
 
 logger = logging.getLogger(__name__)
@@ -42,6 +44,8 @@ def run_server(settings: Settings, host: str, port: int, tls_cert: Path | None, 
             ws=ShortcutProtocol,
             ws_max_size=MAX_STEP_BYTES,
             ws_per_message_deflate=False,
+            # A simple client answers pings only while it reads, which a slow plant may not do for minutes.
+            ws_ping_timeout=None,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
             lifespan="on",
@@ -59,11 +63,20 @@ def run_server(settings: Settings, host: str, port: int, tls_cert: Path | None, 
         logger.info("loading the kernels; the first start compiles them")
         online.warm_up()
         threadpool_limits(1)
+        _allow_open_files()
         sys.setswitchinterval(_SWITCH_SECONDS)
         # A full collection would otherwise walk every imported object, for a tenth of a second.
         gc.freeze()
         gc.enable()
         _Server(config, closing).run()
+
+
+def _allow_open_files() -> None:
+    if sys.platform != "win32":
+        import resource
+
+        allowed, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(allowed, min(most, _OPEN_FILES)), most))
 
 
 class _Server(uvicorn.Server):
