@@ -194,27 +194,29 @@ class Sessions:
                 memory -= self._held.pop(session.record.id).size
 
     async def _save(self, session: Session) -> None:
-        id = session.record.id
-        try:
-            async with session.lock:
-                if (experiment := session.experiment) is None:
-                    return
-                t, session.unsaved = experiment.t, 0.0
-                arrays = await self._database.offload(session.snapshot, experiment)
-            await asyncio.to_thread(saved.save_snapshot, self._database, id, t, arrays)
-        except (StorageError, MemoryError) as error:
-            logger.error("cannot save a snapshot", extra={"session": id, "cause": explain(error)})
+        async with session.lock:
+            if (experiment := session.experiment) is None:
+                return
+            t, session.unsaved = experiment.t, 0.0
+            arrays = await self._database.offload(session.snapshot, experiment)
+        await asyncio.to_thread(saved.save_snapshot, self._database, session.record.id, t, arrays)
+
+    async def _save_due(self, done: asyncio.Event) -> None:
+        for session in list(self._held.values()):
+            start = time.monotonic()
+            due = _SNAPSHOT_SECONDS["idle" if done.is_set() or start - session.used >= _LIVE_SECONDS else "live"]
+            if session.unsaved > due + _SNAPSHOT_SECONDS_PER_BYTE * session.size:
+                await self._save(session)
+                # Sessions that began together fall due together.
+                await wait_at_most(done, _SNAPSHOT_REST * (time.monotonic() - start))
 
     async def _tidy(self, done: asyncio.Event) -> None:
-        closing = False
-        while not closing:
+        last = False
+        while not last:
             await wait_at_most(done, _TIDY_SECONDS)
-            closing = done.is_set()
-            for session in list(self._held.values()):
-                start = time.monotonic()
-                due = _SNAPSHOT_SECONDS["idle" if closing or start - session.used >= _LIVE_SECONDS else "live"]
-                if session.unsaved > due + _SNAPSHOT_SECONDS_PER_BYTE * session.size:
-                    await self._save(session)
-                    # Sessions that began together fall due together.
-                    await wait_at_most(done, _SNAPSHOT_REST * (time.monotonic() - start))
+            last = done.is_set()
+            try:
+                await self._save_due(done)
+            except (StorageError, MemoryError) as error:
+                logger.error("cannot save snapshots", extra={"cause": explain(error)})
             self._evict(idle=self._limits.idle_seconds)

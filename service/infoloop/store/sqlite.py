@@ -27,7 +27,8 @@ _LOG_BYTES = 32 << 20
 # Another process that writes without pause can keep a checkpoint from finishing. Then a commit makes one itself.
 _BACKSTOP_BYTES = 8 * _LOG_BYTES
 _OPEN_PASSES = 2
-_GIVE_WAY_SECONDS = 2e-3
+# After each of its commits a long task rests for each commit of others since its last, up to a limit.
+_REST_SECONDS, _LONGEST_REST_SECONDS = 1e-3, 4e-3
 _BUSY_SECONDS = 2
 # Unlike fsync, it spares the file system a commit of its own for the time of the last change.
 _sync = getattr(os, "fdatasync", os.fsync)
@@ -45,8 +46,7 @@ class SqliteDatabase(Database):
         sa.event.listen(self.engine, "connect", _configure)
         # SQLite makes a second writer sleep for a millisecond or more. A lock hands over at once.
         self._writer = threading.Lock()
-        self._contended = False
-        self._commits = 0
+        self._commits = self._given_way = 0
         self._checkpointer = threading.Lock()
         self._log = Path(f"{self.path}-wal")
         self._bulk_bytes = self._copied_bytes = 0
@@ -70,8 +70,6 @@ class SqliteDatabase(Database):
         cursor = self._direct.cursor()
 
         def execute(values: tuple[Any, ...]) -> int:
-            if self._writer.locked():
-                self._contended = True
             with self._writer:
                 try:
                     cursor.execute(sql, arrange(values))
@@ -97,9 +95,9 @@ class SqliteDatabase(Database):
             _sync(log.fileno())
 
     def give_way(self, written: int) -> None:
-        if self._contended:
-            self._contended = False
-            time.sleep(_GIVE_WAY_SECONDS)
+        others, self._given_way = self._commits - self._given_way - 1, self._commits
+        if others > 0:
+            time.sleep(min(others * _REST_SECONDS, _LONGEST_REST_SECONDS))
         self._checkpoint_if_due(written)
 
     def migrate(self) -> None:
