@@ -49,6 +49,14 @@ def test_noise_that_the_plant_amplifies_ten_billion_times_is_still_separated(see
     assert amari_index(result.demixing @ plant.C, result.groups, plant.groups) < 0.005
 
 
+def test_noise_at_the_edge_of_rounding_is_refused_rather_than_half_separated():
+    rng = np.random.default_rng(0)
+    u = rng.standard_normal((2000, 3))
+    x = lfilter([0, 1], [1, -0.5], u, axis=0) + [3e-12, 2e-12, 3e-13] * rng.laplace(size=u.shape)
+    with pytest.raises(DataError, match="lost in rounding"):
+        isa(x, u, ar_order=1, input_order=1)
+
+
 @pytest.mark.parametrize("dims", [None, [3, 2, 1]])
 def test_noise_in_spare_sensors_is_one_gaussian_group(dims):
     x = STILL.x @ TALL.T + 0.05 * np.random.default_rng(0).standard_normal((4000, 10))

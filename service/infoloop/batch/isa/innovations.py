@@ -71,10 +71,11 @@ class Innovations:
         self.mean = lags.centre[0] + triangle[0, size:] / triangle[0, 0]
         spread = np.linalg.norm(triangle[size:, size:], axis=0)
         self.live = factor.unexplained > floor
-        if not self.live.any():
+        # Channels that only just clear the floor, beside others that do not, are as spoilt as those.
+        if not self.live.any() or (factor.unexplained.max() < 10 * floor and spread[~self.live].any()):
             raise DataError(
                 "rank_deficient",
-                "the past predicts every output to twelve digits, so the driving noise is lost in rounding: either the "
+                "the past predicts the outputs to twelve digits, so the driving noise is lost in rounding: either the "
                 "plant amplifies it over 1e12 times, or these are pure waveforms, which need ar_order 0",
             )
         self.weights = np.divide(1, spread, out=np.zeros_like(spread), where=self.live)
