@@ -158,7 +158,7 @@ def test_too_low_an_order_is_reported():
         (STILL.x, {"input_order": 2}, "no inputs"),
         (STILL.x, {"method": "pca"}, "choose from"),
         (STILL.x, {"seed": -1}, "seed is -1"),
-        (np.sin(np.outer(np.arange(500), [0.3, 0.7])), {}, "predicts every output"),
+        (np.sin(np.outer(np.arange(500), [0.3, 0.7])), {}, "lost in rounding"),
     ],
 )
 def test_refusals_name_the_cause(x, options, message):
