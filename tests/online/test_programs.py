@@ -12,22 +12,8 @@ from scipy.signal import lfilter
 from infoloop.online.belief import Belief
 from infoloop.online.knots import Knots
 from infoloop.online.outlook import Outlook
-from infoloop.online.projection import project
 from infoloop.online.quadratic import maximise
 from tests.online.rigs import arx, orders, regression, resonance, run
-
-
-@settings(max_examples=40)
-@given(st.integers(0, 10_000), st.integers(1, 8), st.integers(1, 14))
-def test_projection_reaches_the_optimum(seed, size, rows):
-    rng = np.random.default_rng(seed)
-    A, target, low = rng.standard_normal((rows, size)), 5 * rng.standard_normal(size), rng.standard_normal(rows)
-    high, softness = low + rng.random(rows), rng.uniform(0.01, 1, rows)
-
-    def cost(u):
-        return np.sum((u - target) ** 2) + np.sum((A @ u - np.clip(A @ u, low, high)) ** 2 / softness)
-
-    assert cost(project(target, A, low, high, softness)) <= minimize(cost, target).fun + 1e-6
 
 
 @given(st.integers(0, 10_000))

@@ -108,6 +108,8 @@ class Experiment(Stateful):
         if t:
             self.learner.hold(previous)
         self.learner.observe(reading, gap or not t)
+        if not t:
+            self.learner.history.settle()
         self._gauge(t)
         self.ending = self.ending or self._reason_to_end(t)
         wish, notice = self.planner.choose(self.learner, reading, t, previous, self.ending is not None)

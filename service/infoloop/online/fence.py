@@ -5,31 +5,32 @@ from functools import cached_property
 import numpy as np
 from scipy.special import stdtrit
 
-from infoloop.arrays import Array, Indices
-from infoloop.online.belief import Belief
+from infoloop.arrays import Array, Indices, kernel
+from infoloop.online.belief import Belief, follow
 from infoloop.online.history import History
-from infoloop.online.knots import Knots, thinning
+from infoloop.online.knots import Knots, knot_effect, thinning
 from infoloop.online.prospect import RESERVE, Prospect, Terms
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 
-_DRAWS = 16
+# Fewer models are drawn once there are so many rows for each coefficient that their spread is slight beside the noise.
+_DRAWS, _LATER_DRAWS, _SETTLED = 16, 6, 10
 # Few draws may understate the spread of the models.
 _ALLOWANCE = 1.2
+# Draws lie this much nearer to the mean, and their effect is scaled up again, or an unstable one would swamp the rest.
+_SHRINK = 0.1
 # An exploring plan goes only this share of the way from what was seen to the limit.
 _APPROACH = 0.7
-# A young model may lack a slow mode altogether, which no draw can show. A margin for that, in rooms, builds up over
-# some steps ahead, and fades with the square of the degrees of freedom.
-_YOUTH, _MOST_DOUBT, _DOUBT_STEPS = 55, 0.45, 8
-_DISTANT_TIMES, _LONGEST_TAIL = 24, 1024
+# Times beyond the dead time that get their whole margin, and the thinner ones that follow.
+_NEAR_TIMES, _DISTANT_TIMES, _LONGEST_TAIL = 8, 24, 1024
 
 
 class Fence(Stateful):
     """Predictions of the limited outputs, from the next step until a plan has died away, by the mean model and by
     models drawn from the posterior.
 
-    Each output is counted in its room: the distance from its nearer limit to the far end of its recent readings,
-    and at most half its band.
+    Each output is counted in its room: the distance from its nearer limit to the far end of its first and recent
+    readings, and at most half its band.
     """
 
     def __init__(self, spec: SessionSpec, belief: Belief, knots: Knots, limits: Array, history: History) -> None:
@@ -37,7 +38,7 @@ class Fence(Stateful):
         proven = history.readings(skip=spec.model.max_delay + 1)
         self.seen = np.array([proven.min(axis=0), proven.max(axis=0)])
         ordered = np.sort(history.readings(), axis=0)
-        lowest, highest = ordered[len(ordered) // 50], ordered[-1 - len(ordered) // 50]
+        lowest, highest = np.minimum(ordered[len(ordered) // 50], 0), np.maximum(ordered[-1 - len(ordered) // 50], 0)
         room = np.maximum(np.minimum(limits[1] - lowest, highest - limits[0]), highest - lowest) + 1e-200
         self.room = np.minimum(room, (limits[1] - limits[0]) / 2)
 
@@ -52,54 +53,69 @@ class Fence(Stateful):
     def _terms(self) -> Terms | None:
         belief, knots, spec = self.belief, self.knots, self.spec
         limited = np.flatnonzero(np.isfinite(self.limits).any(axis=0))
-        room, near = self.room[limited], spec.model.max_delay + 8
+        room, near = self.room[limited], spec.model.max_delay + _NEAR_TIMES
         last = knots.reach + max(min(belief.memory, self.made, _LONGEST_TAIL), near + 2)
         times = thinning(near, min(near + _DISTANT_TIMES, last), last)
-        thetas = [belief.mean, *belief.draws(np.random.default_rng([spec.seed, self.made]), _DRAWS)]
+        count = _LATER_DRAWS if belief.freedom > _SETTLED * len(belief.root) else _DRAWS
+        draws = belief.draws(np.random.default_rng([spec.seed, self.made]), count)
+        thetas = np.concatenate([belief.mean[None], belief.mean + _SHRINK * (draws - belief.mean)])
+        readings, weight = thetas[:, limited] / room[:, None], _ALLOWANCE / (_SHRINK * count**0.5)
+        free, forced, steering = _predictions(thetas, readings, belief.layout, times, knots.times, weight)
         with np.errstate(all="ignore"):
-            followed = [belief.follow(theta, theta[limited] / room[:, None], last + 1, times) for theta in thetas]
-            free = np.array([state for state, _ in followed]).reshape(len(thetas), -1, len(belief.root))
-            forced = np.array([knots.effect(response, times) for _, response in followed]).reshape(*free.shape[:2], -1)
-            for part in (free, forced):
-                part[1:] -= part[0]
-                part[1:] *= _ALLOWANCE / np.sqrt(_DRAWS)
             noise = _accumulated_noise(belief, limited, last)[times] / room**2
-            # Where a plan's effect is in doubt, as within a dead time, steering by it would be guesswork.
-            steerable = np.einsum("ij,ij->i", forced[0], forced[0]) > 2 * np.einsum(
-                "sij,sij->i", forced[1:], forced[1:]
-            )
-        if not np.isfinite(free[0].sum() + forced[0].sum() + noise.sum()):
-            return None
+            if not np.isfinite(free.sum() + forced.sum() + noise.sum()):
+                return None
         limits, seen = self.limits[:, limited] / room, self.seen[:, limited] / room
         # The reserve must leave room for the first reading, where a plant that starts near a limit will rest again.
         reserve = np.minimum(RESERVE, np.abs(limits) / 4)
-        steering, knot = forced[0] * steerable[:, None], np.arange(knots.count).repeat(belief.inputs)
-        quantile = -float(stdtrit(belief.freedom, spec.design.risk))
-        # The doubt counts as one more draw, which differs from the mean by a constant.
-        doubt = min((_YOUTH / belief.freedom) ** 2, _MOST_DOUBT) * np.minimum((times + 1) / _DOUBT_STEPS, 1)
-        free, forced = (np.concatenate([part, np.zeros_like(part[:1])]) for part in (free, forced))
-        free[-1, :, 0] = doubt.repeat(len(limited)) / quantile
+        each_row = np.arange(noise.size) % len(limited)
         return Terms(
             columns=belief.columns,
-            free=free.reshape(-1, free.shape[2]).T.copy(),
-            forced=forced.reshape(-1, forced.shape[2]).T.copy(),
+            free=free,
+            forced=forced,
             steering=steering,
-            steerable=bool(steerable.any()),
-            halting=np.concatenate(
-                [steering[: near * len(limited)] * (knot <= last_played) for last_played in range(knots.count // 2)]
-            ),
+            steerable=bool(steering.any()),
             noise=noise,
-            young=belief.freedom < 3 * _YOUTH,
             limited=limited,
             near=near,
-            quantile=quantile,
-            limits=np.tile(limits + reserve * [[1], [-1]], len(times)),
-            approach=np.tile(_APPROACH * limits + (1 - _APPROACH) * seen, len(times)),
+            quantile=-float(stdtrit(belief.freedom, spec.design.risk)),
+            limits=(limits + reserve * [[1], [-1]]).take(each_row, axis=1),
+            approach=(_APPROACH * limits + (1 - _APPROACH) * seen).take(each_row, axis=1),
         )
+
+
+@kernel
+def _predictions(
+    thetas: Array, readings: Array, layout: tuple[int, int, int], times: Indices, knots: Indices, weight: float
+) -> tuple[Array, Array, Array]:
+    """`free`, `forced` and `steering` of `Terms`. A draw's distance from the mean counts `weight` times."""
+    models, rows, plan = len(thetas), len(times) * readings.shape[1], (len(knots) - 1) * layout[0]
+    free, forced = np.empty((thetas.shape[2], models * rows)), np.empty((plan, models * rows))
+    for s in range(models):
+        states, response, _ = follow(thetas[s], readings[s], layout, times[-1] + 1, times)
+        _put(free, s, states.reshape(rows, -1), weight)
+        _put(forced, s, knot_effect(response, knots, times).reshape(rows, -1), weight)
+    # Where a plan's effect is in doubt, as within a dead time, steering by it would be guesswork.
+    squares, steering = np.zeros((models, rows)), np.empty((plan, rows))
+    for j in range(plan):
+        for s in range(models):
+            for r in range(rows):
+                squares[min(s, 1), r] += forced[j, s * rows + r] ** 2
+    for j in range(plan):
+        for r in range(rows):
+            steering[j, r] = forced[j, r] if squares[0, r] > 2 * squares[1, r] else 0.0
+    return free, forced, steering
+
+
+@kernel
+def _put(table: Array, model: int, values: Array, weight: float) -> None:
+    for j in range(len(table)):
+        for r in range(len(values)):
+            table[j, model * len(values) + r] = weight * (values[r, j] - table[j, r]) if model else values[r, j]
 
 
 def _accumulated_noise(belief: Belief, limited: Indices, last: int) -> Array:
     """The variance that noise alone gives each prediction without feedback, (last + 1, limited)."""
-    carried = belief.follow(belief.mean, belief.mean[limited], last, np.arange(last))[0][:, :, 1 : 1 + belief.outputs]
-    response = np.concatenate([np.eye(belief.outputs)[None, limited], carried])
-    return ((response @ belief.noise_root.T) ** 2).sum(axis=2).cumsum(axis=0)
+    echo = follow(belief.mean, belief.mean[limited], belief.layout, last, limited[:0])[2]
+    response = np.concatenate([np.eye(belief.outputs)[None, limited], echo]).reshape(-1, belief.outputs)
+    return ((response @ belief.noise_root.T) ** 2).sum(axis=1).reshape(last + 1, -1).cumsum(axis=0)

@@ -5,39 +5,40 @@ from collections.abc import Callable
 
 import numpy as np
 
-from infoloop.arrays import Array, Indices, kernel
+from infoloop.arrays import Array, kernel
 from infoloop.notices import Notice
 from infoloop.online import envelope
 from infoloop.online.actuators import Actuators
+from infoloop.online.belief import Belief
 from infoloop.online.fence import Fence
 from infoloop.online.horizon import Horizon
 from infoloop.online.knots import Knots
 from infoloop.online.learner import Learner
 from infoloop.online.prospect import Prospect
-from infoloop.online.region import Region, Rows
+from infoloop.online.region import Region
 from infoloop.online.rules import Rules
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
+from infoloop.online.steering import steered
 
 # An excess, in rooms, above which a plan is not safe.
 _TOLERANCE = 0.05
-_UNREST_STEPS = 16
-# The most that an ending may steer, in reaches of a plan.
-_TAPER = 4
-# A model with fewer degrees of freedom steers only by a plan that keeps every margin.
-_STEERING_FREEDOM = 70
-# Planning for a halt at any step is dear, so it is done only for this long after the need has held an input back.
-_HALTING_STEPS = 100
+# A model with fewer degrees of freedom is a worse guide than the measurements alone.
+_LEAST_FREEDOM = 45
+# Squared errors, over so many steps, this many times larger than expected mean that the plant has changed.
+_UNREST_STEPS, _UNREST = 16, 4.0
+# The most that an ending may steer, in memories of the plant, and the range of steps that a memory counts for.
+_TAPER, _TAPER_MEMORY = 4, (12, 256)
 # A plan is checked at every step, but searched anew only after this many, or once less of it than this was let through.
 _PLAN_LIFE, _FOLLOWED = 3, 0.5
-# While the model still changes fast, every step searches.
-_YOUNG_STEPS = 300
+# A probe changes sides this seldom, so that it stirs slow modes as well as fast ones.
+_PROBE_SWITCH_RATE = 0.15
 
 NO_SAFE_PLAN = Notice("no_safe_plan", "no input is sure to keep the outputs inside their limits; this is the safest")
 BLIND = Notice("missing_values", "readings are missing or wild, so the limits cannot be watched; exploring has paused")
 
-Explore = Callable[[Array, Region, Rows], Array]
-"""Proposes a plan in a region and under constraints on the outputs, given the last plan."""
+Explore = Callable[[Region, Prospect], Array]
+"""Proposes a plan."""
 
 
 class Guard(Stateful):
@@ -45,7 +46,7 @@ class Guard(Stateful):
 
     So safety never hangs on a clever plan being played out, and an experiment may end at any step. Where noise or a new
     model has made rest unsafe all the same, it steers. Until a `fence` sees the inputs' effect, and whenever it is too
-    vague to vouch even for rest, it probes with a small random input.
+    vague to vouch even for rest, it probes with a random input. Every input stays within the `envelope` of evidence.
     """
 
     def __init__(self, spec: SessionSpec, actuators: Actuators, rules: Rules, looks_ahead: bool) -> None:
@@ -59,7 +60,7 @@ class Guard(Stateful):
             ]
         )
         self.unrest = np.ones(len(spec.outputs))
-        self.blind = self.stopping = self.halting = 0
+        self.blind = self.stopping = self.next_renewal = 0
 
     def crossing(self, x: Array) -> Notice | None:
         """Names the first output that is outside its limits."""
@@ -70,99 +71,105 @@ class Guard(Stateful):
 
     def watch(self, learner: Learner) -> None:
         """Follow how well the model has predicted lately."""
-        history = learner.history
+        history, screen = learner.history, learner.screen
         self.blind = 0 if history.measured else self.blind + 1
-        self.halting, self.plan_life = max(self.halting - 1, 0), max(self.plan_life - 1, 0)
-        if not math.isnan(learner.screen.surprise):
-            _follow_errors(self.unrest, history.rows[history.now], learner.screen.expected)
+        self.plan_life = max(self.plan_life - 1, 0)
+        if math.isnan(screen.surprise):
+            return
+        if _follow_errors(self.unrest, history.rows[history.now], screen.expected) > _UNREST and self.fence:
+            self.next_renewal = min(self.next_renewal, self.fence.made + _UNREST_STEPS // 2)
+
+    def renew(self, learner: Learner, knots: Knots) -> None:
+        """Build a new fence if one is due, or if plans have other knots now."""
+        posterior, history = learner.guard, learner.history
+        if self.fence and self.fence.knots.reach != knots.reach:
+            self.fence, self.plan_life = None, 0
+        if not posterior or (self.fence and history.length < self.next_renewal):
+            return
+        if posterior.freedom >= _LEAST_FREEDOM and posterior.excited:
+            self.fence = Fence(self.spec, Belief(posterior), knots, self.limits - learner.origin, history)
+            self.next_renewal = history.length + posterior.shelf_life()
 
     def choose(
         self, learner: Learner, horizon: Horizon, t: int, previous: Array, explore: Explore | None
     ) -> tuple[Array, Notice | None]:
         """The next input, and what is wrong. Without `explore` the input only keeps the outputs safe."""
         history, inputs, fence = learner.history, len(previous), self.fence
-        notice = BLIND if self.blind > 1 else None
-        explore = None if self.blind else explore
-        informed = fence and history.known >= max(fence.belief.ar_order, fence.belief.input_order)
-        prospect = fence.ahead(history, self.unrest) if fence and informed else None
-        if not prospect:
-            return self._probe(learner, t) if explore else np.zeros(inputs), notice
-        amplitude = envelope.planning(history, self.spec.model.max_delay)
-        if self.stopping:
-            # Steering can put off the return to rest for ever, so its share of the input tapers away.
-            amplitude *= max(1 - self.stopping / (_TAPER * horizon.knots.reach), 1e-3) ** 2
-        region = Region(self.actuators, horizon.knots, previous, amplitude)
-        horizon.plan = horizon.knots.shifted(horizon.plan)
-        safe, paths, excess = self._safest(prospect, region, horizon.knots, previous)
-        if excess > _TOLERANCE and prospect.excess(paths[:1]) > _TOLERANCE:
-            return safe[:inputs], NO_SAFE_PLAN
+        notice, explore = BLIND if self.blind > 1 else None, None if self.blind else explore
+        limits = self.limits - learner.origin
+        pushes = envelope.pushing(history, limits, self.spec.model.max_delay, self.actuators.change)
+        prospect = fence.ahead(history, self.unrest) if fence and history.known >= fence.belief.depth else None
+        if not (fence and prospect):
+            return self._probe(learner, t, pushes) if explore else np.zeros(inputs), notice
+        region = Region(self.actuators, fence.knots, previous, self._amplitude(learner, fence), pushes)
+        steerable, excess = prospect.terms.steerable, math.inf
+        if explore and steerable:
+            u = self._next_of_plan(horizon, explore, region, prospect)
+            planned, halted = prospect.paths(horizon.plan), prospect.paths(region.halting(u))
+            excess = min(prospect.excess(planned), prospect.excess(halted))
+            if excess <= 0 and prospect.excess(halted, halted=True) <= 0:
+                return u, notice
+        first, safe = self._safest(prospect, region)
+        vague = min(excess, prospect.excess(safe)) > _TOLERANCE
+        if vague and not self.stopping and prospect.excess(safe[:1]) > _TOLERANCE:
+            return first, NO_SAFE_PLAN
         if not explore:
-            return safe[:inputs], notice
-        if excess > _TOLERANCE or not prospect.steerable:
+            return first, notice
+        if vague or not steerable:
             # Only new data can sharpen a vague model, so probing goes on.
-            horizon.plan = safe + self._retreat(self._probe(learner, t, not prospect.steerable), horizon.knots, 0)
-        elif not self.plan_life:
-            self.plan_life = 1 if self.halting or history.length < _YOUNG_STEPS else self.longest_life
-            rows = prospect.rows(prospect.paths(horizon.plan), exploring=True)
-            horizon.plan = explore(horizon.plan, region, prospect.with_halts(rows) if self.halting else rows)
-        first, way = safe[:inputs], horizon.plan[:inputs] - safe[:inputs]
-        share = self._share(prospect, horizon, safe, paths)
+            u = region.nearest(first + self._probe(learner, t, pushes, unseen=not steerable))
+            horizon.plan = region.halting(u)
+            planned = halted = prospect.paths(horizon.plan)
+        share = _share(prospect, safe, planned, halted)
         self.plan_life = self.plan_life if share > _FOLLOWED else 0
-        return first + share * way, notice
+        return first + share * (u - first), notice
 
-    def _share(self, prospect: Prospect, horizon: Horizon, safe: Array, paths: Array) -> float:
-        """How much of the way from the `safe` plan's first input to the exploring plan's may be gone.
+    def _amplitude(self, learner: Learner, fence: Fence) -> Array:
+        amplitude = envelope.planning(learner.history, self.spec.model.max_delay)
+        if not self.stopping:
+            return amplitude
+        # Steering can put off the return to rest for ever, so its share of the input tapers away.
+        return amplitude * max(1 - self.stopping / (_TAPER * np.clip(fence.belief.memory, *_TAPER_MEMORY)), 0) ** 2
 
-        As much as keeps the margins if rest follows at once. Or more, if the whole plan keeps them and rest, followed
-        at once, would still keep the expected outputs inside their limits.
+    def _next_of_plan(self, horizon: Horizon, explore: Explore, region: Region, prospect: Prospect) -> Array:
+        """Shift the plan, or search a new one. Returns its first input."""
+        if self.plan_life:
+            horizon.plan = horizon.knots.shifted(horizon.plan)
+        else:
+            horizon.plan, self.plan_life = explore(region, prospect), self.longest_life
+        inputs = len(self.spec.inputs)
+        horizon.plan[:inputs] = u = region.nearest(horizon.plan[:inputs])
+        return u
+
+    def _safest(self, prospect: Prospect, region: Region) -> tuple[Array, Array]:
+        """The input after which rest is safest, and the paths that they give.
+
+        An experiment that is ending steers only where the mean model says that it must.
         """
-        first = slice(len(self.spec.inputs))
-        start, end = (prospect.paths(self._retreat(plan[first], horizon.knots, 0)) for plan in (safe, horizon.plan))
-        halted = prospect.boldest_share(start[:1], end[:1], margins=False)
-        if (share := min(prospect.boldest_share(start, end), halted)) == 1:
-            return share
-        planned = prospect.boldest_share(paths, prospect.paths(horizon.plan))
-        self.halting = _HALTING_STEPS if halted < planned else self.halting
-        return max(share, min(planned, halted))
+        plan, paths = region.retreat, prospect.paths(region.retreat)
+        if prospect.excess(paths[:1] if self.stopping else paths) > 0:
+            plan, paths = steered(prospect, region, paths)
+        return plan[: len(self.spec.inputs)], paths
 
-    def _safest(self, prospect: Prospect, region: Region, knots: Knots, previous: Array) -> tuple[Array, Array, float]:
-        """The way to rest, bent as far as steering makes it safer. Returns it with its paths and their excess.
-
-        An experiment that is ending steers only where the mean model says that it must, and only for so long. So
-        does a young model: steering a wrong-way plant by a model that lacks a mode does more harm than rest.
-        """
-        plan = self._retreat(previous, knots, 1)
-        paths = prospect.paths(plan)
-        if self.stopping and (self.stopping > _TAPER * knots.reach or prospect.excess(paths[:1]) <= 0):
-            return plan, paths, 0.0
-        if (excess := prospect.excess(paths)) <= 0 or (prospect.young and prospect.excess(paths[:1]) <= 0):
-            return plan, paths, excess
-        steered = region.nearest(plan, prospect.rows(paths, exploring=False))
-        steered_paths = prospect.paths(steered)
-        if (excess := prospect.excess(steered_paths)) <= 0:
-            return steered, steered_paths, excess
-        trusted = self.fence is not None and self.fence.belief.freedom >= _STEERING_FREEDOM
-        share = prospect.safest_share(paths, steered_paths) if trusted else 0
-        paths += share * (steered_paths - paths)
-        return plan + share * (steered - plan), paths, prospect.excess(paths)
-
-    def _retreat(self, u: Array, knots: Knots, age: int) -> Array:
-        """The plan that goes to rest as fast as it may, from an input `u` of `age` steps before its first."""
-        return _ramp(u, self.actuators.change, knots.times, age)
-
-    def _probe(self, learner: Learner, t: int, unseen: bool = False) -> Array:
-        amplitude = envelope.probing(learner.history, self.limits - learner.origin, self.spec.model.max_delay, unseen)
-        return self.rules.random(t, *np.clip([self.actuators.low, self.actuators.high], -amplitude, amplitude))
+    def _probe(self, learner: Learner, t: int, pushes: Array, unseen: bool = False) -> Array:
+        """A binary input, which also turns where it would push too far."""
+        history, actuators = learner.history, self.actuators
+        amplitude = envelope.probing(history, self.limits - learner.origin, self.spec.model.max_delay, unseen)
+        low, high = np.maximum(actuators.low, -amplitude), np.minimum(actuators.high, amplitude)
+        up = self.rules.heading_up(history, t, _PROBE_SWITCH_RATE, (low + high) / 20)
+        up = np.where(up, high <= pushes[1], low < pushes[0])
+        return np.where(up, np.minimum(high, pushes[1]), np.maximum(low, pushes[0]))
 
 
-@kernel
-def _ramp(u: Array, change: Array, times: Indices, age: int) -> Array:
-    plan = np.empty((len(times) - 1) * len(u))
-    for j in range(len(times) - 1):
-        for i in range(len(u)):
-            way = change[i] * (times[j] + age) if times[j] + age else 0.0
-            plan[j * len(u) + i] = u[i] - min(max(u[i], -way), way)
-    return plan
+def _share(prospect: Prospect, safe: Array, planned: Array, halted: Array) -> float:
+    """How much of the way from the safest input to the exploring one may be gone, given the paths of each.
+
+    As much as keeps the margins, if rest follows at once or if the whole plan does; but no more than keeps the lesser
+    margins of a plan that is cut short.
+    """
+    if (share := prospect.boldest_share(safe, halted)) < 1:
+        share = max(share, prospect.boldest_share(safe, planned))
+    return min(share, prospect.boldest_share(safe, halted, halted=True))
 
 
 @kernel
@@ -174,6 +181,10 @@ def _first_outside(x: Array, limits: Array) -> int:
 
 
 @kernel
-def _follow_errors(unrest: Array, row: Array, expected: Array) -> None:
+def _follow_errors(unrest: Array, row: Array, expected: Array) -> float:
+    """Update each output's recent squared error over what was expected. Returns the largest."""
+    worst = 0.0
     for i in range(len(unrest)):
         unrest[i] += (min(((row[i] - expected[0, i]) / expected[1, i]) ** 2, 400) - unrest[i]) / _UNREST_STEPS
+        worst = max(worst, unrest[i])
+    return worst

@@ -1,16 +1,22 @@
 """The recent past of a loop, from which regressors are read without copying."""
 
+from functools import lru_cache
+
 import numpy as np
 
-from infoloop.arrays import Array, Indices
+from infoloop.arrays import Array, Indices, kernel
 from infoloop.online.factor import gather
 from infoloop.online.snapshot import Stateful
 
 _LONG_AGO = 10_000
+# A trace keeps this share of itself from one step to the next: time constants of 8 and 24 steps.
+FADINGS = (7 / 8, 23 / 24)
 
 
 class History(Stateful):
-    """The last rows [x_t, u_{t+1}, 1] of the log, in a buffer of fixed size. Row `now` is the newest.
+    """The last rows [x_t, u_{t+1}, 1, traces] of the log, in a buffer of fixed size. Row `now` is the newest.
+
+    The traces are fading means of x and u, at each of `FADINGS`, up to the row two before, which no longer changes.
 
     For each row, `known` counts the rows up to it that have no gap among them, and `measured` those in which no value
     had to be filled in.
@@ -18,8 +24,8 @@ class History(Stateful):
 
     def __init__(self, outputs: int, inputs: int, keep: int) -> None:
         self.outputs, self.inputs, self.keep = outputs, inputs, keep
-        self.rows = np.zeros((keep + keep // 2, outputs + inputs + 1))
-        self.rows[:, -1] = 1
+        self.rows = np.zeros((keep + keep // 2, _width(outputs, inputs)))
+        self.rows[:, outputs + inputs] = 1
         self.counts = np.zeros((len(self.rows), 2))
         self.now = keep - 1
         self.length = self.known = self.measured = 0
@@ -29,19 +35,24 @@ class History(Stateful):
         self.counts[self.now, 0], self.counts[self.now, 1] = self.known, self.measured
         if self.now == len(self.rows) - 1:
             self.rows[: self.keep], self.counts[: self.keep] = self.rows[-self.keep :], self.counts[-self.keep :]
-            self.rows[self.keep :, :-1] = 0
+            self.rows[self.keep :, : self.outputs + self.inputs] = 0
             self.now = self.keep - 1
         self.now += 1
         self.length += 1
-        self.rows[self.now, : self.outputs] = x
+        _start_row(self.rows, self.now, x)
         self.known, self.measured = min(self.known + 1, _LONG_AGO), min(self.measured + 1, _LONG_AGO)
 
     def hold(self, u: Array) -> None:
-        self.rows[self.now, self.outputs : -1] = u
+        self.rows[self.now, self.outputs : self.outputs + self.inputs] = u
 
     def interrupt(self) -> None:
         """Let no lag reach the newest row, or any before it."""
         self.known = self.measured = 0
+
+    def settle(self) -> None:
+        """Take the plant to have rested at the newest measurement for long, whatever an earlier log said."""
+        resting = np.append(self.rows[self.now, : self.outputs], np.zeros(self.inputs))
+        self.rows[self.now, len(resting) + 1 :] = np.tile(resting, len(FADINGS))
 
     def vouch_for_previous(self) -> None:
         """Count the row before the newest as measured after all."""
@@ -62,7 +73,11 @@ class History(Stateful):
 
     def u(self, count: int) -> Array:
         """The inputs that led to those measurements."""
-        return self.rows[self.now - min(count, self.length, self.keep - 1) : self.now, self.outputs : -1]
+        return self.held(self.now - min(count, self.length, self.keep - 1), self.now)
+
+    def held(self, start: int, stop: int) -> Array:
+        """The inputs of some rows."""
+        return self.rows[start:stop, self.outputs : self.outputs + self.inputs]
 
     def regressor(self, columns: Indices) -> Array:
         """The regressor of the next measurement."""
@@ -78,12 +93,32 @@ class History(Stateful):
         return self.rows.take(rows[:, None] * self.rows.shape[1] + columns)
 
 
-def lag_columns(outputs: int, inputs: int, ar_order: int, input_order: int) -> Indices:
-    """Where [1, x_t .. x_{t-I+1}, u_{t+2-J} .. u_{t+1}, x_{t+1}] lie in a flattened history, from the start of row t.
+@lru_cache(1024)
+def lag_columns(outputs: int, inputs: int, ar_order: int, input_order: int, traced: bool) -> Indices:
+    """Where [1, traces, x_t .. x_{t-I+1}, u_{t+2-J} .. u_{t+1}, x_{t+1}] lie in a flattened history, from the start of
+    row t. The traces are left out unless the model is `traced`.
 
     The regressor ends with the input that is still to be chosen, and the target follows it.
     """
-    width = outputs + inputs + 1
+    width = _width(outputs, inputs)
+    level = np.arange(outputs + inputs, width if traced else outputs + inputs + 1)
     x = np.arange(outputs) - width * np.arange(ar_order)[:, None]
     u = outputs + np.arange(inputs) - width * np.arange(input_order)[::-1, None]
-    return np.concatenate([[width - 1], x.ravel(), u.ravel(), width + np.arange(outputs)])
+    return np.concatenate([level, x.ravel(), u.ravel(), width + np.arange(outputs)])
+
+
+def _width(outputs: int, inputs: int) -> int:
+    return (1 + len(FADINGS)) * (outputs + inputs) + 1
+
+
+@kernel
+def _start_row(rows: Array, now: int, x: Array) -> None:
+    channels = rows.shape[1] // (1 + len(FADINGS))
+    for i in range(len(x)):
+        rows[now, i] = x[i]
+    for k, fading in enumerate(FADINGS):
+        for i in range(channels):
+            at = (k + 1) * channels + 1 + i
+            trace = fading * rows[now - 1, at] + (1 - fading) * rows[now - 2, i]
+            # Denormal numbers are slow.
+            rows[now, at] = trace if abs(trace) > 1e-120 else 0.0

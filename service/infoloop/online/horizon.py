@@ -5,66 +5,79 @@ import numpy as np
 from infoloop.arrays import Array, kernel
 from infoloop.online.actuators import Actuators
 from infoloop.online.belief import Belief
+from infoloop.online.history import History
 from infoloop.online.knots import Knots
+from infoloop.online.learner import Learner
 from infoloop.online.outlook import Outlook
 from infoloop.online.quadratic import maximise
-from infoloop.online.region import Region, Rows
-from infoloop.online.signals import Signals
+from infoloop.online.region import Region
+from infoloop.online.rules import warmed_up
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 
-# The most knots, and the most values, of a plan: each kind of constraint makes a value dearer to search.
-_FREE_PLAN, _RATE_LIMITED_PLAN, _GUARDED_PLAN = (32, 216), (24, 72), (12, 48)
+# The most knots, and the most values, of a plan: constraints make a value dearer to search.
+_FREE_PLAN, _RATE_LIMITED_PLAN, _GUARDED_PLAN = (32, 216), (24, 72), (24, 48)
 _LONGEST_REACH = 1024
-# A constrained search tries a second start once in this many searches.
-_RESTART = 4
-_JITTER = 0.15
+# The weight of information at the end of a plan. Under limits far plans are seldom played, so it is less.
+_DISCOUNT, _GUARDED_DISCOUNT = 0.6, 1e-3
 
 
 class Horizon(Stateful):
     """Holds the last `plan`, on `knots` that follow the plant's dynamics, and the `outlook` that values plans."""
 
-    def __init__(self, spec: SessionSpec, actuators: Actuators, signals: Signals) -> None:
-        self.spec, self.actuators, self.signals = spec, actuators, signals
-        self.knots, self.plan = Knots(1, 1), np.zeros(len(spec.inputs))
+    def __init__(self, spec: SessionSpec, actuators: Actuators) -> None:
+        self.spec, self.actuators = spec, actuators
+        unguarded = _RATE_LIMITED_PLAN if actuators.rate_limited else _FREE_PLAN
+        knots, values = _GUARDED_PLAN if spec.limited else unguarded
+        self.count = max(min(knots, values // len(spec.inputs)), 4)
+        # The guard must see the whole way to rest.
+        self.shortest = int(min(1 + 1 / actuators.change.min(), _LONGEST_REACH)) if spec.limited else 1
+        self.knots = Knots(self.count, self.shortest)
+        self.plan = np.zeros(self.knots.count * len(spec.inputs))
         self.outlook: Outlook | None = None
-        self.searches = 0
+        self.coming: Outlook | None = None
+        self.next_renewal = 0
 
-    def fit_to(self, belief: Belief, samples: float) -> None:
-        """Reach as far as the plant remembers, but not beyond what the data can tell."""
-        unguarded = _RATE_LIMITED_PLAN if self.actuators.rate_limited else _FREE_PLAN
-        knots, values = _GUARDED_PLAN if self.spec.limited else unguarded
-        count = max(min(knots, values // belief.inputs), 4)
-        if (reach := self.spec.design.horizon or 1) == 1:
-            reach = int(max(min(belief.memory, samples / 2, _LONGEST_REACH, 2 * count**2), count))
-            if 0.8 < reach / self.knots.reach < 1.25:
-                return
-        if reach == self.knots.reach:
-            return
-        before, self.knots, self.outlook = self.knots, Knots(count, reach), None
-        self.plan = (before.weights(self.knots.times[:-1]) @ self.plan.reshape(before.count, -1)).ravel()
+    def renew(self, learner: Learner) -> None:
+        """Start on a new outlook if one is due, or work on it, and take it when it is ready."""
+        model, history = learner.model, learner.history
+        if coming := self.coming:
+            if coming.prepare():
+                self._move_to(coming.knots)
+                self.outlook, self.coming = coming, None
+        elif history.length >= self.next_renewal and model and warmed_up(model, history.known):
+            belief, discount = Belief(model), _GUARDED_DISCOUNT if self.spec.limited else _DISCOUNT
+            weights = None if learner.stated else learner.output_weights()
+            self.coming = Outlook(belief, self._knots_for(belief, model.weight), discount, weights)
+            self.next_renewal = history.length + model.shelf_life()
 
-    def advance(self, G: Array, g: Array, previous: Array, t: int) -> Array:
+    def quadratic(self, history: History) -> tuple[Array, Array] | None:
+        """The outlook's value of plans from the present state, if it has one."""
+        outlook = self.outlook
+        return outlook.quadratic(history) if outlook and history.known >= outlook.belief.depth else None
+
+    def advance(self, G: Array, g: Array, previous: Array) -> Array:
         """Shift and improve the plan where only the inputs are limited. Returns its first input."""
         actuators = self.actuators
         if actuators.rate_limited:
-            region = Region(actuators, self.knots, previous, np.ones(len(previous)))
-            self.plan = self.improved(self.knots.shifted(self.plan), G, g, region, t)
+            bounds = np.array([actuators.low, actuators.high])
+            self.plan = Region(actuators, self.knots, previous, np.ones(len(previous)), bounds).best(G, g)
         else:
             self.plan = _best_on_box(G, g, actuators.low, actuators.high, self.knots.shifted(self.plan))
         return self.plan[: len(previous)]
 
-    def improved(self, plan: Array, G: Array, g: Array, region: Region, t: int, outputs: Rows | None = None) -> Array:
-        """A plan in the region with a high plan' G plan + 2 g' plan, searched from `plan` and from its opposite."""
-        low, high = region.low, region.high
-        # At a steady input the slope hides what a dither would bring, so the start is shaken.
-        best = region.ascended(plan + _JITTER * (high - low) / 2 * self.signals.shake(t, len(plan)), G, g, outputs)
-        self.searches += 1
-        if self.searches % _RESTART:
-            return best
-        start = maximise(G, g, low, high, (low + high - plan)[None]) if self.searches % (2 * _RESTART) else -plan
-        other = region.ascended(region.ascended(start, G, g, outputs), G, g, outputs)
-        return max(best, other, key=lambda found: found @ (G @ found + 2 * g))
+    def _knots_for(self, belief: Belief, samples: float) -> Knots:
+        """Reach as far as the plant remembers, but not beyond what the data can tell."""
+        if (reach := self.spec.design.horizon) is None:
+            reach = int(max(min(belief.memory, samples / 2, _LONGEST_REACH, 2 * self.count**2), self.count))
+            reach = self.knots.reach if 0.8 < reach / self.knots.reach < 1.25 else reach
+        reach = max(reach, self.shortest)
+        return self.knots if reach == self.knots.reach else Knots(self.count, reach)
+
+    def _move_to(self, knots: Knots) -> None:
+        if knots.reach != self.knots.reach:
+            self.plan = (self.knots.weights(knots.times[:-1]) @ self.plan.reshape(self.knots.count, -1)).ravel()
+            self.knots = knots
 
 
 @kernel

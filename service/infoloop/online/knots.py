@@ -1,6 +1,6 @@
 """The times at which a plan is free to choose the input."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -27,15 +27,6 @@ class Knots(Stateful):
     def _times(self) -> Indices:
         return thinning(self.count // 2, self.count + 1, self.reach)
 
-    @property
-    def gaps(self) -> Array:
-        """The steps from each knot to the next."""
-        return self._gaps
-
-    @cached_property
-    def _gaps(self) -> Array:
-        return np.diff(self._times).astype(float)
-
     def weights(self, times: Indices) -> Array:
         """The matrix, (times, count), that takes the values at the knots to those at `times`."""
         position = np.interp(times, self._times, np.arange(self.count + 1))
@@ -51,18 +42,19 @@ class Knots(Stateful):
 
     def effect(self, response: Array, times: Indices) -> Array:
         """What a plan does at `times` to readings with this impulse response, (times, readings, plan)."""
-        return _effect(response, self._times, times).reshape(len(times), response.shape[1], -1)
+        return knot_effect(response, self._times, times).reshape(len(times), response.shape[1], -1)
 
 
+@lru_cache(1024)
 def thinning(dense: int, count: int, last: int) -> Indices:
     """`count` rising times from 0 to `last`: the first `dense` steps are 1, and the others grow geometrically."""
-    extra = np.geomspace(1, 1 + 2 * last / count, count - dense)[1:] - 1
+    extra = (1 + 2 * last / count) ** (np.arange(1, count - dense) / (count - dense - 1)) - 1
     spare = np.cumsum(extra) / extra.sum() * (last + 1 - count)
     return np.arange(count) + np.concatenate([np.zeros(dense + 1), spare]).round().astype(np.int64)
 
 
 @kernel
-def _effect(response: Array, knots: Indices, times: Indices) -> Array:
+def knot_effect(response: Array, knots: Indices, times: Indices) -> Array:
     """A knot's share of the input is a triangle, which is the sum of three ramps."""
     steps, readings, inputs = response.shape
     ramp = np.zeros((steps + 1, readings, inputs))

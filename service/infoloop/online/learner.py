@@ -15,9 +15,11 @@ from infoloop.online.spec import SessionSpec
 
 RECENT_ROWS = 400
 _MOST_RESTARTS = 4
+# Orders are chosen again when the data have grown by this share.
+_REVIEW = 1 / 6
 # The guard has more lags than the data ask for, so that its uncertainty covers modes that have not shown yet.
-# Slow modes under sensor noise take many lags to tell apart, so it starts from this many states.
-_SPARE_LAGS, _GUARD_STATES = 3, 9
+# Its search starts from this many states.
+_SPARE_LAGS, _GUARD_STATES = 3, 3
 # Where orders are chosen, predictions may stand in for missing values at lags beyond this one.
 _MEASURED_LAGS = 4
 
@@ -43,7 +45,7 @@ class Learner(Stateful):
         self.archive = Archive(self.spec) if self.spec.limited or not self.stated else None
         self.model_search = OrderSearch([0, 1], [options.ar_order, options.input_order])
         self.guard_search = OrderSearch(
-            [max(_GUARD_STATES // outputs, 1), options.max_delay + 1], [None, None], _SPARE_LAGS
+            [max(_GUARD_STATES // outputs, 1), options.max_delay + 1], [None, None], _SPARE_LAGS, traced=True
         )
         self.next_review, self.guards_turn = 0, False
         self.history = History(outputs, inputs, RECENT_ROWS + max(posterior.depth for posterior in self._posteriors()))
@@ -124,7 +126,7 @@ class Learner(Stateful):
             self.model = self.model_search.advance(archive, self.model)
             self.guards_turn = self.spec.limited > 0 and not self.model_search.under_way
         if not (self.guards_turn or self.model_search.under_way):
-            self.next_review = self.history.length + int(archive.tiers[0].weight / 12)
+            self.next_review = self.history.length + int(_REVIEW * archive.tiers[0].weight)
 
     def _audit(self, opening: Opening) -> None:
         """Start again from the first rows whenever hindsight shows that one of them was wild."""

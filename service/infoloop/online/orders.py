@@ -34,7 +34,7 @@ class Archive(Stateful):
             )
             for ar_order, input_order in depths
         }
-        self.tiers = [Posterior(outputs, inputs, *pair) for pair in sorted(orders)]
+        self.tiers = [Posterior(outputs, inputs, *pair, traced=spec.limited > 0) for pair in sorted(orders)]
 
     def best(self, input_order: int) -> Posterior | None:
         """The deepest tier that has seen a fair share of the data, among those of `input_order` or more."""
@@ -52,11 +52,14 @@ class OrderSearch(Stateful):
     dead time for an input order above the AR order.
     """
 
-    def __init__(self, lowest: list[int], stated: list[int | None], spare: int = 0) -> None:
-        """`lowest` and `stated` are pairs of the AR order and the input order. `spare` lags are added to the best."""
+    def __init__(self, lowest: list[int], stated: list[int | None], spare: int = 0, traced: bool = False) -> None:
+        """`lowest` and `stated` are pairs of the AR order and the input order. `spare` lags are added to the best.
+
+        A `traced` model may take the history's traces, which hold a slow mode in far fewer columns than lags do.
+        """
         self.lowest = [least if order is None else order for least, order in zip(lowest, stated, strict=True)]
         self.highest = [2 * MAX_ORDER if order is None else order for order in stated]
-        self.orders, self.spare, self.stage = self.lowest, spare, 0
+        self.orders, self.spare, self.traced, self.stage = self.lowest, spare, traced, 0
 
     @property
     def under_way(self) -> bool:
@@ -72,35 +75,49 @@ class OrderSearch(Stateful):
         orders = np.minimum(self.orders, highest).tolist()
         if stage == 3:
             orders = np.minimum(np.add(orders, self.spare), highest).tolist()
-            unchanged = present and [present.ar_order, present.input_order] == orders
-            return present if unchanged else tier.reduced(*orders)
+            return self._final(tier, orders, present)
         if stage == 1:
             # An input effect that is delayed may have gone unseen, and the AR order with it.
             candidates[:, 0] = np.clip(max(orders[0], 2), self.lowest[0], highest[0])
         elif stage == 2:
             candidates[:, 1] = orders[1]
-        found = _best_nested(tier, candidates)
+        found = _best_nested(tier, candidates, self.traced)
         if found or stage:
             self.orders, self.stage = found or orders, stage + 1
         return present
 
+    def _final(self, tier: Posterior, orders: list[int], present: Posterior | None) -> Posterior:
+        """A posterior of these orders, with traces if they are allowed and lower the AIC."""
+        best = tier.reduced(orders[0], orders[1], self.traced)
+        if self.traced:
+            plain = best.reduced(orders[0], orders[1], traced=False)
+            earned = (_volume(plain) - _volume(best)) * best.freedom > 2 * (best.size - plain.size) * tier.outputs
+            best = best if earned else plain
+        return present if present and np.array_equal(present.columns, best.columns) else best
 
-def _best_nested(tier: Posterior, orders: Indices) -> list[int] | None:
+
+def _volume(posterior: Posterior) -> float:
+    return factor.residual_volumes(posterior.factor, posterior.energy, posterior.outputs)[-1]
+
+
+def _best_nested(tier: Posterior, orders: Indices, traced: bool) -> list[int] | None:
     """The best of models that each contain the one before. One factor, with its columns in that order, scores all."""
     outputs, rows = tier.outputs, tier.weight
-    sizes = 1 + orders[:, 0] * outputs + orders[:, 1] * tier.inputs
+    fixed = len(lag_columns(outputs, tier.inputs, 0, 0, traced)) - outputs
+    sizes = fixed + orders[:, 0] * outputs + orders[:, 1] * tier.inputs
     if not (count := int(np.sum(sizes + outputs + 2 + sizes // 8 < rows))):
         return None
     orders, sizes = orders[:count], sizes[:count]
-    chosen = tier.positions(_in_order_of_entry(orders, outputs, tier.inputs))
+    chosen = tier.positions(_in_order_of_entry(orders, outputs, tier.inputs, traced))
     energy = tier.energy[chosen]
     volumes = factor.residual_volumes(factor.select(tier.factor, tier.energy, chosen), energy, outputs)[sizes]
     return orders[np.argmin(volumes + (2 * sizes + outputs + 1) * outputs / (rows - sizes - outputs - 1))].tolist()
 
 
-def _in_order_of_entry(orders: Indices, outputs: int, inputs: int) -> Indices:
+def _in_order_of_entry(orders: Indices, outputs: int, inputs: int, traced: bool) -> Indices:
     ar_order, input_order = orders[-1]
     x_entry = np.searchsorted(orders[:, 0], np.arange(ar_order), side="right").repeat(outputs)
     u_entry = np.searchsorted(orders[:, 1], np.arange(input_order)[::-1], side="right").repeat(inputs)
-    entry = np.concatenate([[0], x_entry, u_entry, np.full(outputs, len(orders))])
-    return lag_columns(outputs, inputs, ar_order, input_order)[np.argsort(entry, kind="stable")]
+    columns = lag_columns(outputs, inputs, ar_order, input_order, traced)
+    entry = np.concatenate([x_entry, u_entry, np.full(outputs, len(orders))])
+    return columns[np.argsort(np.append(np.zeros(len(columns) - len(entry)), entry), kind="stable")]

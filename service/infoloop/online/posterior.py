@@ -18,10 +18,10 @@ class Posterior(Stateful):
     channel's unit or offset. An update costs O(size^2), however many came before.
     """
 
-    def __init__(self, outputs: int, inputs: int, ar_order: int, input_order: int) -> None:
+    def __init__(self, outputs: int, inputs: int, ar_order: int, input_order: int, traced: bool = False) -> None:
         self.outputs, self.inputs, self.ar_order, self.input_order = outputs, inputs, ar_order, input_order
-        self.size = 1 + ar_order * outputs + input_order * inputs
-        self.depth = max(ar_order, input_order)
+        self.traced, self.depth = traced, max(ar_order, input_order)
+        self.size = len(self.columns) - outputs
         self.factor = np.zeros((self.size + outputs, self.size + outputs))
         self.energy, self.peak = np.zeros((2, self.size + outputs))
         self.samples = 0
@@ -34,12 +34,12 @@ class Posterior(Stateful):
 
     @cached_property
     def _columns(self) -> Indices:
-        return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order)
+        return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.traced)
 
     @cached_property
     def _is_input(self) -> Mask:
         position = np.arange(len(self.factor))
-        return (position > self.ar_order * self.outputs) & (position < self.size)
+        return (position >= self.size - self.input_order * self.inputs) & (position < self.size)
 
     @property
     def freedom(self) -> float:
@@ -55,6 +55,10 @@ class Posterior(Stateful):
     def excited(self) -> bool:
         """Whether every input has varied in a way that the past does not explain, so that its effect can be told."""
         return factor.all_live(self.factor, self.energy, self.size - self.inputs, self.size)
+
+    def shelf_life(self) -> int:
+        """The steps for which a frozen copy serves: until the data have grown by a twelfth, or more if it is large."""
+        return int(min(max(self.weight / 12, self.size / 8, 5), 5000))
 
     def update(self, history: History, at: int, forgetting: float) -> float:
         """Learn from the measurement that follows row `at`. Returns the nats that it gave about Theta."""
@@ -76,9 +80,9 @@ class Posterior(Stateful):
         order = np.argsort(self._columns)
         return order[np.searchsorted(self._columns, columns, sorter=order)]
 
-    def reduced(self, ar_order: int, input_order: int) -> Self:
+    def reduced(self, ar_order: int, input_order: int, traced: bool) -> Self:
         """The posterior that the same rows give to a model of lower orders."""
-        part = type(self)(self.outputs, self.inputs, ar_order, input_order)
+        part = type(self)(self.outputs, self.inputs, ar_order, input_order, traced)
         chosen = self.positions(part.columns)
         part.factor, part.energy = factor.select(self.factor, self.energy, chosen), self.energy[chosen]
         part.samples, part.weight, part.squared_weight = self.samples, self.weight, self.squared_weight

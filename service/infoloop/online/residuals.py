@@ -25,7 +25,7 @@ def misfit(learner: Learner, belief: Belief) -> int | None:
     size = np.linalg.norm(residuals, axis=1)
     # What is left of an exact fit is rounding, which need not be white.
     residuals /= np.where(size > 1e-8 * np.linalg.norm(targets, axis=0), size, np.inf)[:, None]
-    inputs = history.rows[rows[0] : rows[-1] + 1, model.outputs : -1]
+    inputs = history.held(rows[0], rows[-1] + 1)
     past_inputs = _lagged((inputs - inputs.mean(axis=0)).T, learner.spec.model.max_delay).reshape(-1, len(inputs))
     own_past = _lagged(residuals, _OWN_LAGS)[:, :-1]
     scores = np.maximum(

@@ -5,6 +5,7 @@ import numpy as np
 from infoloop.arrays import Array, Mask
 from infoloop.online import greedy
 from infoloop.online.actuators import Actuators
+from infoloop.online.history import History
 from infoloop.online.learner import Learner
 from infoloop.online.posterior import Posterior
 from infoloop.online.signals import Signals
@@ -24,8 +25,7 @@ class Rules:
             case "prbs" | "multisine" | "chirp":
                 return across(low, high, self.signals.at(objective, t))
             case "binary_noise":
-                switch = self.signals.at("uniform", t) < 2 * design.switch_rate - 1
-                return self._switched(low, high, previous, switch, learner.history.u(2))
+                return np.where(self.heading_up(learner.history, t, design.switch_rate, (low + high) / 2), high, low)
             case "paper":
                 objective = "parameters" if 2 * t < (self._spec.stop.max_steps or 0) else "noise"
         if objective in ("random", "environments") or not model or not warmed_up(model, learner.history.known):
@@ -39,11 +39,12 @@ class Rules:
     def random(self, t: int, low: Array, high: Array) -> Array:
         return np.where(self.signals.at("binary", t) > 0, high, low)
 
-    def _switched(self, low: Array, high: Array, previous: Array, switch: Mask, recent: Array) -> Array:
-        """Keep each input heading the same way, unless it is to switch."""
-        heading = recent[-1] - recent[0] if self._actuators.rate_limited and len(recent) else np.zeros(len(low))
-        up = np.where(heading == 0, 2 * previous > low + high, heading > 0)
-        return np.where(up != switch, high, low)
+    def heading_up(self, history: History, t: int, switch_rate: float, middle: Array) -> Mask:
+        """Which inputs head up next, if each turns with this probability a step."""
+        recent = history.u(2)
+        heading = recent[-1] - recent[0] if self._actuators.rate_limited else np.zeros(len(middle))
+        up = np.where(heading == 0, recent[-1] > middle, heading > 0)
+        return up != (self.signals.at("uniform", t) < 2 * switch_rate - 1)
 
 
 def warmed_up(posterior: Posterior, known: int) -> bool:

@@ -19,7 +19,6 @@ class Signals:
 
     def __init__(self, spec: SessionSpec) -> None:
         self._seed, self._inputs, self._period = spec.seed, len(spec.inputs), spec.design.period
-        self._signs = np.random.default_rng(spec.seed).choice([-1.0, 1.0], 4099 + 256)
         self._blocks: dict[str, tuple[int, Array]] = {}
 
     def at(self, kind: str, t: int) -> Array:
@@ -29,10 +28,6 @@ class Signals:
         if held is None or held[0] != number:
             held = self._blocks[kind] = number, self._block(kind, number)
         return held[1][row]
-
-    def shake(self, t: int, size: int) -> Array:
-        """Up to 256 random signs."""
-        return self._signs[t * 37 % 4099 :][:size]
 
     def _block(self, kind: str, number: int) -> Array:
         rng, shape = np.random.default_rng([self._seed, number, *kind.encode()]), (_BLOCK, self._inputs)
