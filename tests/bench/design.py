@@ -1,12 +1,13 @@
 """The default design on random stable plants with dead time, sensor noise and unknown order.
 
 Each plant runs under its output limits until the true error of the impulse response, checked every 4% of the steps,
-has been below 2% three times in a row, and for at least 500 steps. The PRBS is played in open loop, at the largest
-amplitude that keeps that very run inside the limits, which only a knowledge of the true plant can give. The same
-estimator learns from both. A run that is not there after 20,000 steps counts as 20,000.
+has been below the target three times in a row, and for at least 500 steps. The PRBS is played in open loop, at the
+largest amplitude that keeps that very run inside the limits, which only a knowledge of the true plant can give. The
+same estimator learns from both. A run that is not there after 20,000 steps counts as 20,000.
 
 Loose limits are 15 to 60% of the most that the input could cause, so that a PRBS is often safe at full size. Under
-tight ones the input is ten times as strong.
+tight ones the input is ten times as strong. The late plants are the hardest to guard: the hundredth of a larger sample
+whose response peaks highest after 28 steps, beside its peak before.
 """
 
 import multiprocessing
@@ -22,31 +23,38 @@ from infoloop.online import Experiment, SessionSpec, warm_up
 from infoloop_sim.rigs import random_plant
 from infoloop_sim.scores import impulse_error
 
-TARGET, SHORTEST, LONGEST = 0.02, 500, 20_000
-CASES = [("tight", True, 10, 300), ("loose", True, 1, 100), ("none", False, 1, 50)]
+SHORTEST, LONGEST = 500, 20_000
+# The limits, the strength of the input, the number of plants, and the target.
+CASES = [
+    ("tight", 10, 300, 0.02),
+    ("tight", 10, 60, 0.005),
+    ("tight, late plants", 10, 100, 0.02),
+    ("loose", 1, 100, 0.02),
+    ("none", 1, 50, 0.02),
+]
 CHECKS = np.unique(np.geomspace(20, LONGEST, 180).round().astype(int))
 
 
-def accurate(plant, experiment):
+def accurate(plant, experiment, target):
     try:
         model = experiment.estimate().model()
     except DataError:
         return False
-    return impulse_error(plant, model.F, model.B) < TARGET
+    return impulse_error(plant, model.F, model.B) < target
 
 
-def steps_needed(plant, experiment, step):
+def steps_needed(plant, experiment, step, target):
     good = []
     for check in CHECKS:
         while experiment.t < check:
             step()
-        good = [*good, check] if accurate(plant, experiment) else []
+        good = [*good, check] if accurate(plant, experiment, target) else []
         if len(good) == 3:
             return good[0]
     return LONGEST
 
 
-def closed_loop(plant, limits):
+def closed_loop(plant, limits, target):
     """The steps needed, and the largest output as a share of its limit."""
     experiment, xs = Experiment(SessionSpec(**plant.spec(limits=limits))), []
 
@@ -54,13 +62,13 @@ def closed_loop(plant, limits):
         xs.append(plant.read())
         plant.apply(experiment.step(xs[-1]).u)
 
-    needed = steps_needed(plant, experiment, step)
+    needed = steps_needed(plant, experiment, step, target)
     while limits and experiment.t < SHORTEST:
         step()
     return needed, np.abs(np.subtract(xs, plant.offset)).max() / (plant.outputs[0]["max"] - plant.offset[0])
 
 
-def open_loop(plant, limits, safe_for):
+def open_loop(plant, limits, target, safe_for):
     u = 2.0 * np.roll(max_len_seq(15)[0], -1000 - 37 * plant.seed)[:LONGEST, None] - 1
     if limits:
         idle = replace(plant).play(0 * u[:safe_for]) - plant.offset
@@ -74,25 +82,38 @@ def open_loop(plant, limits, safe_for):
         experiment.step(plant.read(), applied=u[t - 1] if t else None)
         plant.apply(u[t])
 
-    return steps_needed(plant, experiment, step)
+    return steps_needed(plant, experiment, step, target)
 
 
-def trial(seed, limits, strength):
+def trial(seed, limits, strength, target):
     plant = random_plant(seed, max_delay=20)
     plant = replace(plant, B=strength * plant.B)
-    ours, peak = closed_loop(replace(plant), limits)
-    return ours, open_loop(plant, limits, max(ours, SHORTEST)), peak
+    ours, peak = closed_loop(replace(plant), limits, target)
+    return ours, open_loop(plant, limits, target, max(ours, SHORTEST)), peak
+
+
+def lateness(seed):
+    response = np.abs(random_plant(seed, max_delay=20).impulse_response(200))
+    return response[28:].max() / response[:28].max()
+
+
+def sample(name, count):
+    if "late" in name:
+        return sorted(range(20_000, 20_000 + 100 * count), key=lateness)[-count:]
+    return range(1000, 1000 + count)
 
 
 def rows(quick):
     warm_up()
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
-        for name, limits, strength, count in CASES:
-            seeds = range(1000, 1000 + (count // 25 if quick else count))
-            ours, prbs, peaks = np.transpose(list(pool.map(partial(trial, limits=limits, strength=strength), seeds)))
+        for name, strength, count, target in CASES:
+            seeds, limits = sample(name, count // 25 if quick else count), name != "none"
+            trials = pool.map(partial(trial, limits=limits, strength=strength, target=target), seeds)
+            ours, prbs, peaks = np.transpose(list(trials))
             low, median, high = np.quantile(prbs / ours, [0.1, 0.5, 0.9])
             yield {
                 "output limits": name,
+                "target, %": 100 * target,
                 "plants": len(seeds),
                 "runs with a violation": int(np.sum(peaks > 1)) if limits else None,
                 "highest peak": peaks.max() if limits else None,

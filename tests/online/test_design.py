@@ -1,4 +1,5 @@
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -110,3 +111,12 @@ def test_whole_numbers_may_be_written_as_floats():
     assert Stop(max_steps=1e6).max_steps == 1_000_000
     with pytest.raises(ValueError, match="integer"):
         Stop(max_steps=1.5)
+
+
+@pytest.mark.parametrize("seed", [1000, 1008, 1013, 1029])
+def test_a_limited_plant_with_dead_time_or_a_strong_input_is_not_left_in_one_cycle(seed):
+    plant = random_plant(seed, max_delay=20)
+    log = run(replace(plant, B=10 * plant.B), 1000)
+    power = np.abs(np.fft.rfft(log.u[400:, 0])) ** 2
+    assert np.sort(power)[-3:].sum() < 0.3 * power.sum()
+    assert impulse_error(log.plant, log.model().F, log.model().B) < 0.02

@@ -111,10 +111,10 @@ def test_an_ending_is_safe_too():
         assert log.replies[steps + 60].status == "finished"
 
 
-@pytest.mark.parametrize("seed", [8, 22, 70, 218, 256, 271, 419, 489, 1086])
+@pytest.mark.parametrize("seed", [8, 22, 70, 218, 400, 489, 1213, 1422, 2272, 2847, 3364, 3815, 8301, 10603])
 def test_limits_hold_for_strong_inputs_and_modes_that_show_late(seed):
     plant = random_plant(seed, max_delay=20)
-    assert not plant.violations(run(replace(plant, B=10 * plant.B), 260).x)
+    assert not plant.violations(run(replace(plant, B=10 * plant.B), 340).x)
 
 
 def test_the_input_may_drop_to_rest_at_any_step():
@@ -139,3 +139,15 @@ def test_a_plant_that_rests_near_a_limit_does_not_overshoot_it_on_the_way_back()
     log = run(plant, 650, stop={"max_steps": 450})
     assert log.x.min() < -0.3
     assert not plant.violations(log.x)
+
+
+@pytest.mark.parametrize("seed", [400, 1001, 1013, 2847, 10987])
+def test_after_a_knock_the_outputs_return_and_exploring_resumes(seed):
+    plant = random_plant(seed, max_delay=20)
+    log = run(replace(plant, B=plant.B * 10), 700)
+    for _ in range(4):
+        log.plant.apply([1])
+    after = run(log.plant, 600, log.experiment)
+    assert plant.violations(after.x[:100])
+    assert not plant.violations(after.x[400:])
+    assert sum(reply.status == "running" and reply.u != [0] for reply in after.replies[400:]) > 30

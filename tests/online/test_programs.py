@@ -1,19 +1,87 @@
 """The planner's pieces against plain or independent computations."""
 
 import itertools
+import subprocess
+import sys
+from copy import deepcopy
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import minimize
 from scipy.signal import lfilter
 
+from infoloop.online.actuators import Actuators
+from infoloop.online.beam import Corridor
 from infoloop.online.belief import Belief
 from infoloop.online.knots import Knots
 from infoloop.online.outlook import Outlook
 from infoloop.online.quadratic import maximise
+from infoloop.online.region import Region
+from infoloop.online.spec import Input
+from infoloop_sim.rigs import random_plant
 from tests.online.rigs import arx, orders, regression, resonance, run
+
+
+def program(seed, knots, change=None, inputs=1):
+    rng = np.random.default_rng(seed)
+    actuators = Actuators([Input(name=f"u{i}", min=-0.5, max=1, max_change=change) for i in range(inputs)])
+    previous, root = rng.uniform(-0.5, 1, inputs), rng.standard_normal((knots.count * inputs,) * 2)
+    region = Region(actuators, knots, previous, np.ones(inputs), np.array([actuators.low, actuators.high]))
+    return rng, region, previous, root @ root.T, rng.standard_normal(len(root))
+
+
+@given(st.integers(0, 10_000))
+def test_a_beam_wide_enough_finds_the_best_corner(seed):
+    _, region, _, G, g = program(seed, Knots(4, 4))
+    corners = np.array(list(itertools.product([-0.5, 1], repeat=4)))
+    np.testing.assert_allclose(region.best(G, g), max(corners, key=lambda u: u @ G @ u + 2 * g @ u), atol=1e-12)
+
+
+@settings(max_examples=50)
+@given(st.integers(0, 10_000), st.floats(0.02, 0.9), st.integers(1, 3))
+def test_a_beam_keeps_the_inputs_bounds_and_rates(seed, change, inputs):
+    knots = Knots(8, 30)
+    _, region, previous, G, g = program(seed, knots, change, inputs)
+    plan = np.vstack([previous, region.best(G, g).reshape(-1, inputs)])
+    assert ((plan >= -0.5 - 1e-9) & (plan <= 1 + 1e-9)).all()
+    assert (change * np.diff([-1, *knots.times[:-1]]) + 1e-9 >= np.abs(np.diff(plan, axis=0)).T).all()
+
+
+@given(st.integers(0, 10_000))
+def test_a_beams_plan_keeps_its_corridor_wherever_it_is_cut_short(seed):
+    rng, region, _, G, g = program(seed, Knots(10, 10))
+    effect = np.triu(rng.choice([-1, 1], (10, 16)) * rng.uniform(0.3, 1, (10, 16)))
+    bounds = np.outer([-1, 1], rng.uniform(0.5, 1.5, 16))
+    plan = region.best(G, g, Corridor(effect, bounds, bounds))
+    cut_short = np.cumsum(plan[:, None] * effect, axis=0)
+    assert 0.999 < (np.abs(cut_short) / bounds[1]).max() < 1 + 1e-2
+
+
+def test_a_model_with_traces_predicts_as_its_own_recursion_does():
+    learner = run(random_plant(5, inputs=2, outputs=2), 300).experiment.learner
+    belief, history = Belief(learner.archive.tiers[0].reduced(3, 22, traced=True)), deepcopy(learner.history)
+    history.hold(np.array([0.3, -0.2]))
+    predicted = belief.follow(belief.mean, belief.mean, 60, np.arange(60))[0] @ history.regressor(belief.columns)
+    for row in predicted:
+        x = belief.mean @ history.regressor(belief.columns)
+        np.testing.assert_allclose(row, x, rtol=1e-7, atol=1e-9)
+        history.append(x)
+
+
+def test_after_the_warm_up_no_step_waits_for_a_compiler():
+    script = """
+from numba.core.event import install_recorder
+from infoloop.online import warm_up
+from tests.online.test_limits import HARD_PLANTS, run
+warm_up()
+with install_recorder("numba:compiler_lock") as compiled:
+    for plant in HARD_PLANTS.values():
+        run(plant, 320, stop={"max_steps": 300}).model()
+        run(plant, 60, limits=False)
+assert not compiled.buffer
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @given(st.integers(0, 10_000))

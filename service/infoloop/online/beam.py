@@ -3,6 +3,7 @@
 The objective is convex, so the best plans lie at corners, and a local search stops at the first that it meets. This one
 decides a value at a time, in the order of play. Each plan in the beam goes to rest after its last decided value, and
 has two children: with the next value as low, and as high, as the constraints allow. The best children go on.
+The constraints guide it, and are not met exactly: whoever plays a plan checks it.
 
 A plan is held as one vector of all that is linear in it: [plan, G plan, its effect on each constrained row].
 """
@@ -16,6 +17,8 @@ from infoloop.arrays import Array, Indices, kernel
 # Undecided values are counted on for this share of what they could do to a row. Where rest itself breaks a row's
 # bounds, a plan need only mend it by half of that.
 _AUTHORITY, _REPAIR = 0.5, 0.25
+# A row that is this little past a bound need not be mended, which could take a large input if that has little effect.
+_SLIGHT = 0.02
 
 
 class Corridor(NamedTuple):
@@ -45,33 +48,31 @@ def search(
     """`start` is the way to rest, and `box`, (2, plan), bounds each value."""
     size, inputs = len(g), len(change)
     moves, bounds = _prepared(G, effect, inner, outer, start, box, change)
-    nodes, ranks = np.zeros((2, 2 * width, moves.shape[1])), np.zeros((2, 2 * width, 2))
+    nodes, values = np.zeros((2, 2 * width, moves.shape[1])), np.zeros((2, 2 * width))
     for j in range(size):
         _add(nodes[0, 0], start[j], moves[j])
-    count = min(width, 1)
+    count = min(width, 1)  # A literal 1 would compile _take_best twice.
     for j in range(size):
         parents, children, born = nodes[j % 2], nodes[1 - j % 2], 0
+        faint = _faint(moves[j, 2 * size :], min(box[1, j] - box[0, j], 2 * change[j % inputs]))
         for _ in range(min(count, width)):
-            best = _take_best(ranks[j % 2], count)
-            for side in range(2):
-                _turn(children[born + side], parents[best], moves, j, box[side, j], change[j % inputs], times)
-            low, high = _allowed(children[born], children[born + 1], bounds[j])
-            fault = ranks[j % 2, best, 0] + min(max(low - high, 0.0), 1.0)
+            parent, first, last = parents[_take_best(values[j % 2], count)], children[born], children[born + 1]
+            _turn(first, parent, moves, j, box[0, j], change[j % inputs], times)
+            _turn(last, parent, moves, j, box[1, j], change[j % inputs], times)
+            low, high = _allowed(parent, first, last, bounds[j], faint)
             if high - low < 1e-3:
                 # Where the rows disagree, the value stays as near to the parent's as any of them asks.
-                kept = (parents[best, j] - children[born, j]) / (children[born + 1, j] - children[born, j] + 1e-300)
+                kept = (parent[j] - first[j]) / (last[j] - first[j] + 1e-300)
                 low = high = min(max(min(max(kept, high), low), 0.0), 1.0)
-            for i in range(moves.shape[1]):
-                first, way = children[born, i], children[born + 1, i] - children[born, i]
-                children[born, i], children[born + 1, i] = first + low * way, first + high * way
+            for i in range(len(first)):
+                first[i], last[i] = first[i] + low * (last[i] - first[i]), first[i] + high * (last[i] - first[i])
             for _ in range(1 + (high > low)):
                 value = 0.0
                 for i in range(size):
                     value += children[born, i] * (children[born, size + i] + 2 * g[i])
-                ranks[1 - j % 2, born, 0], ranks[1 - j % 2, born, 1] = fault, value
-                born += 1
+                values[1 - j % 2, born], born = value, born + 1
         count = born
-    return nodes[size % 2, _take_best(ranks[size % 2], count), :size].copy()
+    return nodes[size % 2, _take_best(values[size % 2], count), :size].copy()
 
 
 @kernel
@@ -107,13 +108,21 @@ def _prepared(
 
 
 @kernel
-def _take_best(ranks: Array, count: int) -> int:
-    """The plan that breaks the bounds least, and then is worth the most. It is not taken again."""
-    best, fault, value = 0, np.inf, -np.inf
+def _faint(effect: Array, swing: float) -> float:
+    """The change of a row that is too small to hold a value back. Within a dead time, such effects are only noise."""
+    largest = 1e-9
+    for r in range(len(effect)):
+        largest = max(largest, abs(effect[r]) * swing)
+    return min(largest / 5, 3 * _SLIGHT)
+
+
+@kernel
+def _take_best(values: Array, count: int) -> int:
+    """Which of the first `count` values is the highest. It is not taken again."""
+    best = 0
     for i in range(count):
-        if ranks[i, 1] > -np.inf and (ranks[i, 0] < fault or (ranks[i, 0] == fault and ranks[i, 1] > value)):
-            best, fault, value = i, ranks[i, 0], ranks[i, 1]
-    ranks[best, 1] = -np.inf
+        best = i if values[i] > values[best] else best
+    values[best] = -np.inf
     return best
 
 
@@ -136,14 +145,16 @@ def _turn(child: Array, parent: Array, moves: Array, j: int, goal: float, change
 
 
 @kernel
-def _allowed(first: Array, last: Array, bounds: Array) -> tuple[float, float]:
+def _allowed(parent: Array, first: Array, last: Array, bounds: Array, faint: float) -> tuple[float, float]:
     """The stretch of the way from one plan to another on which the rows keep their bounds."""
     low, high, skip = 0.0, 1.0, len(first) - bounds.shape[1]
     for r in range(bounds.shape[1]):
         value, way = first[skip + r], last[skip + r] - first[skip + r]
         a, b = value + low * way, value + high * way
-        if (min(a, b) < bounds[0, r] or max(a, b) > bounds[1, r]) and abs(way) > 1e-6:
-            a, b = (bounds[0, r] - value) / way, (bounds[1, r] - value) / way
+        if (min(a, b) < bounds[0, r] or max(a, b) > bounds[1, r]) and abs(way) > faint:
+            bottom, top, now = bounds[0, r], bounds[1, r], parent[skip + r]
+            bottom, top = now if bottom - _SLIGHT < now < bottom else bottom, now if top < now < top + _SLIGHT else top
+            a, b = (bottom - value) / way, (top - value) / way
             low, high = max(low, min(a, b)), min(high, max(a, b))
     return low, high
 

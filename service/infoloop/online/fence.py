@@ -59,7 +59,7 @@ class Fence(Stateful):
         count = _LATER_DRAWS if belief.freedom > _SETTLED * len(belief.root) else _DRAWS
         draws = belief.draws(np.random.default_rng([spec.seed, self.made]), count)
         thetas = np.concatenate([belief.mean[None], belief.mean + _SHRINK * (draws - belief.mean)])
-        readings, weight = thetas[:, limited] / room[:, None], _ALLOWANCE / (_SHRINK * count**0.5)
+        readings, weight = thetas.take(limited, axis=1) / room[:, None], _ALLOWANCE / (_SHRINK * count**0.5)
         free, forced, steering = _predictions(thetas, readings, belief.layout, times, knots.times, weight)
         with np.errstate(all="ignore"):
             noise = _accumulated_noise(belief, limited, last)[times] / room**2
@@ -76,6 +76,7 @@ class Fence(Stateful):
             steering=steering,
             steerable=bool(steering.any()),
             noise=noise,
+            spans=np.diff(times, prepend=-1.0).repeat(len(limited)),
             limited=limited,
             near=near,
             quantile=-float(stdtrit(belief.freedom, spec.design.risk)),

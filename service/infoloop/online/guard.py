@@ -27,10 +27,10 @@ _TOLERANCE = 0.05
 _LEAST_FREEDOM = 45
 # Squared errors, over so many steps, this many times larger than expected mean that the plant has changed.
 _UNREST_STEPS, _UNREST = 16, 4.0
-# The most that an ending may steer, in memories of the plant, and the range of steps that a memory counts for.
+# The longest that an ending or a recovery may steer, in memories of the plant, and the range of a memory in steps.
 _TAPER, _TAPER_MEMORY = 4, (12, 256)
-# A plan is checked at every step, but searched anew only after this many, or once less of it than this was let through.
-_PLAN_LIFE, _FOLLOWED = 3, 0.5
+# The most steps that a plan is followed for.
+_PLAN_LIFE = 3
 # A probe changes sides this seldom, so that it stirs slow modes as well as fast ones.
 _PROBE_SWITCH_RATE = 0.15
 
@@ -60,7 +60,7 @@ class Guard(Stateful):
             ]
         )
         self.unrest = np.ones(len(spec.outputs))
-        self.blind = self.stopping = self.next_renewal = 0
+        self.blind = self.stopping = self.troubled = self.next_renewal = 0
 
     def crossing(self, x: Array) -> Notice | None:
         """Names the first output that is outside its limits."""
@@ -104,11 +104,16 @@ class Guard(Stateful):
         region = Region(self.actuators, fence.knots, previous, self._amplitude(learner, fence), pushes)
         steerable, excess = prospect.terms.steerable, math.inf
         if explore and steerable:
-            u = self._next_of_plan(horizon, explore, region, prospect)
-            planned, halted = prospect.paths(horizon.plan), prospect.paths(region.halting(u))
-            excess = min(prospect.excess(planned), prospect.excess(halted))
-            if excess <= 0 and prospect.excess(halted, halted=True) <= 0:
-                return u, notice
+            # The last plan goes on if it is young and still safe; otherwise a new one is searched.
+            for fresh in (False, True) if self.plan_life else (True,):
+                horizon.plan = explore(region, prospect) if fresh else horizon.knots.shifted(horizon.plan)
+                horizon.plan[:inputs] = u = region.nearest(horizon.plan[:inputs])
+                planned, halted = prospect.paths(horizon.plan), prospect.paths(region.halting(u))
+                excess = min(prospect.excess(planned), prospect.excess(halted))
+                if excess <= 0 and prospect.excess(halted, halted=True) <= 0:
+                    self.plan_life = self.longest_life if fresh else self.plan_life
+                    return u, notice
+        self.plan_life = 0
         first, safe = self._safest(prospect, region)
         vague = min(excess, prospect.excess(safe)) > _TOLERANCE
         if vague and not self.stopping and prospect.excess(safe[:1]) > _TOLERANCE:
@@ -120,26 +125,15 @@ class Guard(Stateful):
             u = region.nearest(first + self._probe(learner, t, pushes, unseen=not steerable))
             horizon.plan = region.halting(u)
             planned = halted = prospect.paths(horizon.plan)
-        share = _share(prospect, safe, planned, halted)
-        self.plan_life = self.plan_life if share > _FOLLOWED else 0
-        return first + share * (u - first), notice
+        return first + _share(prospect, safe, planned, halted) * (u - first), notice
 
     def _amplitude(self, learner: Learner, fence: Fence) -> Array:
         amplitude = envelope.planning(learner.history, self.spec.model.max_delay)
-        if not self.stopping:
+        if not (steps := max(self.stopping, self.troubled)):
             return amplitude
-        # Steering can put off the return to rest for ever, so its share of the input tapers away.
-        return amplitude * max(1 - self.stopping / (_TAPER * np.clip(fence.belief.memory, *_TAPER_MEMORY)), 0) ** 2
-
-    def _next_of_plan(self, horizon: Horizon, explore: Explore, region: Region, prospect: Prospect) -> Array:
-        """Shift the plan, or search a new one. Returns its first input."""
-        if self.plan_life:
-            horizon.plan = horizon.knots.shifted(horizon.plan)
-        else:
-            horizon.plan, self.plan_life = explore(region, prospect), self.longest_life
-        inputs = len(self.spec.inputs)
-        horizon.plan[:inputs] = u = region.nearest(horizon.plan[:inputs])
-        return u
+        # Steering can put off the return to rest for ever, and a flawed model's can keep the trouble going that it is
+        # meant to end. So its share of the input tapers away.
+        return amplitude * max(1 - steps / (_TAPER * np.clip(fence.belief.memory, *_TAPER_MEMORY)), 0) ** 2
 
     def _safest(self, prospect: Prospect, region: Region) -> tuple[Array, Array]:
         """The input after which rest is safest, and the paths that they give.

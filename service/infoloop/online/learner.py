@@ -15,6 +15,8 @@ from infoloop.online.spec import SessionSpec
 
 RECENT_ROWS = 400
 _MOST_RESTARTS = 4
+# An error of so many deviations is a shock, to a guard of so many degrees of freedom.
+_SHOCK, _SETTLED = 6.0, 150
 # Orders are chosen again when the data have grown by this share.
 _REVIEW = 1 / 6
 # The guard has more lags than the data ask for, so that its uncertainty covers modes that have not shown yet.
@@ -63,10 +65,11 @@ class Learner(Stateful):
             self.origin = np.where(np.isnan(self.origin), x, self.origin)
             self.anchored = not np.isnan(self.origin).any()
         history.append(x - self.origin)
+        suspicion = self.screen.suspicion
         suspect_was_real = self.screen.check(history, self._judge())
         if suspect_was_real:
-            self._learn(history.now - 2, *history.counts[history.now - 1])
-        self._learn(history.now - 1, history.known, history.measured)
+            self._learn(history.now - 2, *history.counts[history.now - 1], suspicion)
+        self._learn(history.now - 1, history.known, history.measured, self.screen.surprise)
         if self.archive and history.length >= self.next_review:
             self._review(self.archive)
         if self.opening:
@@ -103,19 +106,22 @@ class Learner(Stateful):
                 return posterior
         return None
 
-    def _learn(self, at: int, known: float, measured: float) -> None:
+    def _learn(self, at: int, known: float, measured: float, surprise: float) -> None:
         """Update each posterior for which the rows up to the one after `at` are whole.
 
-        A memory too short to determine a posterior is lengthened.
+        A memory too short to determine a posterior is lengthened. Under limits, a settled model counts a great
+        `surprise` for less, or one knock to the rig would leave it too vague to explore ever again.
         """
         model, forgetting = self.model, self.spec.model.forgetting
+        shaken = surprise > _SHOCK and self.guard and self.guard.freedom > _SETTLED
+        scale = max(_SHOCK / surprise, 1e-2) if shaken else 1.0
         lags = min(_MEASURED_LAGS, model.ar_order if model else _MEASURED_LAGS)
         if model and known > model.depth and measured > (model.ar_order if self.stated else lags):
-            self.information += model.update(self.history, at, max(forgetting, 1 - 1 / (2 * model.size)))
+            self.information += model.update(self.history, at, max(forgetting, 1 - 1 / (2 * model.size)), scale)
         if self.archive and measured > lags:
             for posterior in (self.guard, *self.archive.tiers):
                 if posterior and known > posterior.depth:
-                    posterior.update(self.history, at, max(forgetting, 1 - 1 / (2 * posterior.size + 40)))
+                    posterior.update(self.history, at, max(forgetting, 1 - 1 / (2 * posterior.size + 40)), scale)
 
     def _review(self, archive: Archive) -> None:
         """Choose the orders again, a stage each step: often at first, and ever more rarely unless rows fade."""

@@ -40,6 +40,7 @@ class Planner(Stateful):
             crossing = guard.crossing(x)
             explore = None if ending or crossing else partial(self._explore, learner, t, previous)
             u, notice = guard.choose(learner, self.horizon, t, previous, explore)
+            guard.troubled = guard.troubled + 1 if crossing or notice else 0
             return u, crossing or notice
         if ending:
             return np.zeros(len(previous)), None

@@ -35,6 +35,8 @@ class Terms(NamedTuple):
     """Whether any can."""
     noise: Array
     """(times, limited): variances."""
+    spans: Array
+    """(rows,): the steps that each stands for."""
     limited: Indices
     near: int
     """How many of the times get their whole margin."""

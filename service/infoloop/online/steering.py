@@ -15,7 +15,7 @@ from infoloop.online.region import Region
 _EARLIEST, _VAGUENESS = 0.4, 0.25
 # A move's effect must outweigh this many of its own deviations.
 _DOUBT = 1.5
-# In rooms: how far one row may be moved past its alarm to help others, even if none was that far.
+# In rooms: how far one row may always be moved past its alarm, to help others.
 _LEEWAY = 0.1
 
 
@@ -29,7 +29,7 @@ def steered(prospect: Prospect, region: Region, paths: Array) -> tuple[Array, Ar
         return plan, paths
     farthest = region.halting(region.nearest(plan[: len(width)] + width * direction / strongest))
     way = prospect.paths(farthest) - paths
-    share = _safest_share(paths[0], way, alarm, weights)
+    share = _safest_share(paths[0], way, alarm, weights, terms.spans)
     return plan + share * (farthest - plan), paths + share * way
 
 
@@ -45,24 +45,26 @@ def _alarms(mean: Array, margin: Array, limits: Array) -> tuple[Array, Array, Ar
 
 
 @kernel
-def _safest_share(mean: Array, way: Array, alarm: Array, weights: Array) -> float:
-    """How much of the `way` gives the least weighted sum of squared excesses, without raising the worst of them.
+def _safest_share(mean: Array, way: Array, alarm: Array, weights: Array, spans: Array) -> float:
+    """How much of the `way` gives the least weighted sum of squared excesses, while their plain sum over time falls.
 
-    Without that condition, a wrong-way plant would be helped now at a greater cost later, again and again.
+    The weights favour near predictions, which are the surest. Alone, they would help a wrong-way plant now at a greater
+    cost later, again and again.
     """
     spread = np.zeros(len(mean))
     for s in range(1, len(way)):
         for i in range(len(mean)):
             spread[i] += way[s, i] ** 2
-    best, least, worst, share = 0.0, np.inf, np.inf, 0.0
+    best, least, allowed, share = 0.0, np.inf, np.inf, 0.0
     while share <= 1:
-        danger = peak = 0.0
+        danger = total = 0.0
         for i in range(len(mean)):
             moved = mean[i] + share * way[0, i]
             excess = max(moved - alarm[1, i], alarm[0, i] - moved)
-            peak = max(peak, excess)
+            total += spans[i] * max(excess, 0.0) ** 2
             danger += weights[i] * max(excess + share * _DOUBT * np.sqrt(spread[i]), 0.0) ** 2
-        if danger >= least or peak > worst:
+        if danger >= least or total > allowed:
             break
-        best, least, worst, share = share, danger, worst if share else max(peak, _LEEWAY), max(1.414 * share, 1 / 256)
+        best, least, allowed = share, danger, allowed if share else max(total, _LEEWAY**2)
+        share = max(1.414 * share, 1 / 256)
     return best
