@@ -18,8 +18,11 @@ _RISE, _SLOW_RISE = 4, 28
 _EVIDENCE_STEPS = 8
 # The share of a push that is left a step later.
 _PUSH_FADING = 23 / 24
+# A push is evidence only as far as it was held for some steps, which a dither's is not. Its peak is typically this
+# many times that.
+_HOLD_STEPS, _PEAK = 4, 1.3
 # The push that is allowed without evidence, and the least and the most that one may grow on it.
-_FIRST_PUSH, _PUSH_GROWTH = 0.15, (2.0, 12.0)
+_FIRST_PUSH, _PUSH_GROWTH = 0.15, (2.5, 12.0)
 
 
 def probing(history: History, limits: Array, max_delay: int, unseen: bool) -> Array:
@@ -50,7 +53,7 @@ def pushing(history: History, limits: Array, max_delay: int, change: Array) -> A
     The outputs' whole swing is blamed on the old pushes, which may grow as far as that swing could about its middle.
     """
     least, most = _PUSH_GROWTH
-    growth = min(max(1 + 2 * _headroom(history.x(history.keep), limits), least), most)
+    growth = min(max(_PEAK * (1 + 2 * _headroom(history.x(history.keep), limits)), least), most)
     return _pushes(history.u(history.keep), max_delay + _SLOW_RISE, growth, change)
 
 
@@ -99,10 +102,11 @@ def _grown(u: Array, wait: int, growth: float) -> Array:
 def _pushes(u: Array, wait: int, growth: float, change: Array) -> Array:
     bounds = np.empty((2, u.shape[1]))
     for j in range(u.shape[1]):
-        push = proven = 0.0
+        push = held = proven = 0.0
         for t in range(len(u)):
             push = _PUSH_FADING * push + u[t, j]
-            proven = max(proven, abs(push)) if t < len(u) - wait else proven
+            held += (push - held) / _HOLD_STEPS
+            proven = max(proven, abs(held)) if t < len(u) - wait else proven
         for side, sign in enumerate((-1, 1)):
             # On its way to rest, an input u pushes u^2 / (2 change) more.
             room = max(max(growth * proven, _FIRST_PUSH) - sign * _PUSH_FADING * push, 0.0)

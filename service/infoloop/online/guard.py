@@ -88,7 +88,7 @@ class Guard(Stateful):
             return
         if posterior.freedom >= _LEAST_FREEDOM and posterior.excited:
             self.fence = Fence(self.spec, Belief(posterior), knots, self.limits - learner.origin, history)
-            self.next_renewal = history.length + posterior.shelf_life()
+            self.next_renewal = history.length + posterior.shelf_life(least=4)
 
     def choose(
         self, learner: Learner, horizon: Horizon, t: int, previous: Array, explore: Explore | None

@@ -49,7 +49,7 @@ class Horizon(Stateful):
             belief, discount = Belief(model), _GUARDED_DISCOUNT if self.spec.limited else _DISCOUNT
             weights = None if learner.stated else learner.output_weights()
             self.coming = Outlook(belief, self._knots_for(belief, model.weight), discount, weights)
-            self.next_renewal = history.length + model.shelf_life()
+            self.next_renewal = history.length + model.shelf_life(least=8)
 
     def quadratic(self, history: History) -> tuple[Array, Array] | None:
         """The outlook's value of plans from the present state, if it has one."""

@@ -17,8 +17,8 @@ RECENT_ROWS = 400
 _MOST_RESTARTS = 4
 # An error of so many deviations is a shock, to a guard of so many degrees of freedom.
 _SHOCK, _SETTLED = 6.0, 150
-# Orders are chosen again when the data have grown by this share.
-_REVIEW = 1 / 6
+# Orders are chosen again when the data have grown by this share, and after a pause: without a model, and with one.
+_REVIEW, _PAUSES = 1 / 6, (2, 8)
 # The guard has more lags than the data ask for, so that its uncertainty covers modes that have not shown yet.
 # Its search starts from this many states.
 _SPARE_LAGS, _GUARD_STATES = 3, 3
@@ -132,7 +132,8 @@ class Learner(Stateful):
             self.model = self.model_search.advance(archive, self.model)
             self.guards_turn = self.spec.limited > 0 and not self.model_search.under_way
         if not (self.guards_turn or self.model_search.under_way):
-            self.next_review = self.history.length + int(_REVIEW * archive.tiers[0].weight)
+            pause = max(int(_REVIEW * archive.tiers[0].weight), _PAUSES[self.model is not None])
+            self.next_review = self.history.length + pause
 
     def _audit(self, opening: Opening) -> None:
         """Start again from the first rows whenever hindsight shows that one of them was wild."""

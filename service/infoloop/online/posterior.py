@@ -56,9 +56,9 @@ class Posterior(Stateful):
         """Whether every input has varied in a way that the past does not explain, so that its effect can be told."""
         return factor.all_live(self.factor, self.energy, self.size - self.inputs, self.size)
 
-    def shelf_life(self) -> int:
+    def shelf_life(self, least: int) -> int:
         """The steps for which a frozen copy serves: until the data have grown by a twelfth, or more if it is large."""
-        return int(min(max(self.weight / 12, self.size / 8, 5), 5000))
+        return int(min(max(self.weight / 12, self.size / 8, least), 5000))
 
     def update(self, history: History, at: int, forgetting: float, scale: float = 1.0) -> float:
         """Learn from the measurement that follows row `at`. Returns the nats that it gave about Theta.
