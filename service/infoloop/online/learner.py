@@ -68,7 +68,8 @@ class Learner(Stateful):
         suspicion = self.screen.suspicion
         suspect_was_real = self.screen.check(history, self._judge())
         if suspect_was_real:
-            self._learn(history.now - 2, *history.counts[history.now - 1], suspicion)
+            known, measured = history.counts[history.now - 1]
+            self._learn(history.now - 2, known, measured, suspicion)
         self._learn(history.now - 1, history.known, history.measured, self.screen.surprise)
         if self.archive and history.length >= self.next_review:
             self._review(self.archive)
