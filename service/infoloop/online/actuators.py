@@ -19,6 +19,10 @@ class Actuators:
     def scaled(self, u: Array) -> Array:
         return (u - self.rest) / self.span
 
+    def within(self, amplitude: Array) -> tuple[Array, Array]:
+        """The bounds on a scaled input that stays within `amplitude` of rest."""
+        return np.maximum(self.low, -amplitude), np.minimum(self.high, amplitude)
+
     def within_reach(self, previous: Array) -> tuple[Array, Array]:
         """The bounds on the next scaled input."""
         if not self.rate_limited:

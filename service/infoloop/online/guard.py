@@ -147,9 +147,9 @@ class Guard(Stateful):
 
     def _probe(self, learner: Learner, t: int, pushes: Array, unseen: bool = False) -> Array:
         """A binary input, which also turns where it would push too far."""
-        history, actuators = learner.history, self.actuators
+        history = learner.history
         amplitude = envelope.probing(history, self.limits - learner.origin, self.spec.model.max_delay, unseen)
-        low, high = np.maximum(actuators.low, -amplitude), np.minimum(actuators.high, amplitude)
+        low, high = self.actuators.within(amplitude)
         up = self.rules.heading_up(history, t, _PROBE_SWITCH_RATE, (low + high) / 20)
         up = np.where(up, high <= pushes[1], low < pushes[0])
         return np.where(up, np.minimum(high, pushes[1]), np.maximum(low, pushes[0]))

@@ -64,8 +64,7 @@ class Planner(Stateful):
     def _explore(self, learner: Learner, t: int, previous: Array, region: Region, prospect: Prospect) -> Array:
         if quadratic := self.horizon.quadratic(learner.history):
             return region.best(*quadratic, prospect.corridor(prospect.paths(region.retreat)))
-        # The first knot's bounds include the rate; those of the last are the inputs' own.
-        low, high = region.box[:, -len(previous) :]
+        low, high = self.actuators.within(region.amplitude)
         return region.halting(region.nearest(self._wish(learner, t, low, high, previous)))
 
     def _wish(self, learner: Learner, t: int, low: Array, high: Array, previous: Array) -> Array:

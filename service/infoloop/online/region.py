@@ -15,13 +15,13 @@ _OPEN = np.zeros((2, 0))
 class Region:
     """Plans stay within `amplitude` of rest, and their first input within `first`, or get there as fast as they may.
 
-    `box`, (2, plan), bounds their values, and `retreat` is the one that goes straight to rest.
+    The attribute `first`, (2, inputs), adds the inputs' own limits to that. `retreat` goes straight to rest.
     """
 
     def __init__(self, actuators: Actuators, knots: Knots, previous: Array, amplitude: Array, first: Array) -> None:
-        self._change, self._times = actuators.change, knots.times
-        self.box = _box(actuators.low, actuators.high, self._change, self._times, previous, amplitude, first)
-        self.first = self.box[:, : len(previous)]
+        self.amplitude, self._change, self._times = amplitude, actuators.change, knots.times
+        self._box = _box(actuators.low, actuators.high, self._change, self._times, previous, amplitude, first)
+        self.first = self._box[:, : len(previous)]
         self.retreat = _ramp(previous, self._change, self._times, 1)
 
     def nearest(self, u: Array) -> Array:
@@ -36,7 +36,7 @@ class Region:
         """A plan with a high plan' G plan + 2 g' plan."""
         corridor = corridor or beam.Corridor(np.zeros((len(g), 0)), _OPEN, _OPEN)
         width = min(max(_WORK // (G.size + corridor.effect.size), 2), _WIDTH)
-        return beam.search(G, g, *corridor, self.retreat, self.box, self._change, self._times, width)
+        return beam.search(G, g, *corridor, self.retreat, self._box, self._change, self._times, width)
 
 
 @kernel
