@@ -5,6 +5,7 @@ import pytest
 
 from infoloop.notices import DataError
 from infoloop.online import Experiment
+from infoloop_sim.arx_ipa import arx_ipa
 from infoloop_sim.rigs import dc_motor
 from infoloop_sim.scores import impulse_error
 from tests.online.rigs import arx, codes, coefficients, orders, regression, resonance, run, start
@@ -136,6 +137,16 @@ def test_a_restored_experiment_goes_on_exactly_as_the_original(fields):
         if t % 5 == 1:
             experiment = Experiment.restore(experiment.spec, experiment.snapshot())
         assert experiment.step(sensor(t, x)) == reply
+
+
+def test_a_large_plant_is_restored_exactly_while_its_next_outlook_is_half_done():
+    log = run(arx_ipa(), 230)
+    experiment, under_way = start(log.plant), 0
+    for x, reply in zip(log.x, log.replies, strict=True):
+        if (coming := experiment.planner.horizon.coming) and coming.pieces_done:
+            experiment, under_way = Experiment.restore(experiment.spec, experiment.snapshot()), under_way + 1
+        assert experiment.step(x) == reply
+    assert under_way > 3
 
 
 def test_the_state_does_not_grow():

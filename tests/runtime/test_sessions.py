@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from infoloop.online import Experiment
+from infoloop.online.accuracy import Gauge
 from infoloop.online.spec import SessionSpec
 from infoloop.runtime import saved
 from infoloop.runtime.messages import Step
@@ -127,3 +128,26 @@ def test_new_sessions_are_refused_past_the_limits(database):
         assert sum(isinstance(result, Conflict) for result in results) == 3
 
     asyncio.run(scenario())
+
+
+@pytest.mark.parametrize(("before", "after", "status"), [(0.01, 0.5, "finished"), (0.5, 0.01, "running")])
+def test_the_journal_says_when_a_session_ended_whatever_a_later_version_would(
+    database, monkeypatch, before, after, status
+):
+    def judging(error):
+        def advance(gauge, learner):
+            gauge.value = error[learner.history.length]
+
+        monkeypatch.setattr(Gauge, "advance", advance)
+
+    async def replayed():
+        server, plant = Sessions(database, ROOMY), dc_motor(0)
+        id = (await server.create(SessionSpec(**plant.spec(limits=False, stop={"relative_error": 0.1})))).id
+        judging([0.5] * 30 + [before] * 10 + [0.5] * 9)
+        for t in range(40):
+            plant.apply((await server.step(id, Step(t=t, x=plant.read())))["u"])
+        judging([0.5] * 30 + [after] * 10 + [0.5] * 9)
+        return await Sessions(database, ROOMY).step(id, Step(t=40, x=plant.read()))
+
+    reply = asyncio.run(replayed())
+    assert (reply["status"], not any(reply["u"])) == (status, status == "finished")

@@ -48,6 +48,13 @@ class Reply(NamedTuple):
     """The environment that this input belongs to, under the objective `environments`."""
 
 
+class Played(NamedTuple):
+    """What a step really answered, which another version of infoloop might not."""
+
+    u: Values
+    ending: bool
+
+
 class Experiment(Stateful):
     """Learns a plant's ARX model while it chooses the plant's inputs.
 
@@ -89,11 +96,11 @@ class Experiment(Stateful):
             raise DataError("wrong_length", f"x has {len(xs)} rows and u has {len(us)}; send one of each for each step")
         self.learner.take(xs, self.actuators.scaled(us))
 
-    def step(self, x: Values, applied: Values | None = None, gap: bool = False, played: Values | None = None) -> Reply:
+    def step(self, x: Values, applied: Values | None = None, gap: bool = False, played: Played | None = None) -> Reply:
         """Take a measurement, in which None or NaN is missing, and return the next input.
 
         `applied` is the input that really acted before it, if not the last reply's. `gap` says that samples were lost
-        before it. `played` replaces the chosen input when a journal is replayed. A refused step changes nothing.
+        before it. `played` replaces the choices when a journal is replayed. A refused step changes nothing.
         """
         reading, acting = checked_row(x, self.spec.outputs, "x", missing=True), self.sent
         if applied is not None:
@@ -111,11 +118,11 @@ class Experiment(Stateful):
         if not t:
             self.learner.history.settle()
         self._gauge(t)
-        self.ending = self.ending or self._reason_to_end(t)
+        self.ending = self.ending or self._reason_to_end(t, played)
         wish, notice = self.planner.choose(self.learner, reading, t, previous, self.ending is not None)
         # An input that stays overridden must not keep an ending from reaching rest.
         start = self.sent if self.status == "stopping" and not gap else acting
-        self.sent = self.actuators.command(wish, self.sent, start) if played is None else np.array(played, float)
+        self.sent = self.actuators.command(wish, self.sent, start) if played is None else np.array(played.u, float)
         return self._reply(notice)
 
     def stop(self) -> None:
@@ -154,13 +161,17 @@ class Experiment(Stateful):
             pause = samples / 25 if self.spec.stop.relative_error else max(samples / 6, 6 * self.gauge.stages)
             self.next_gauging = t + 2 + int(pause)
 
-    def _reason_to_end(self, t: int) -> str | None:
+    def _reason_to_end(self, t: int, played: Played | None) -> str | None:
         stop, programme, error = self.spec.stop, self.planner.programme, self.gauge.value
+        if played and not played.ending:
+            return None
         if stop.max_steps and t + 1 >= stop.max_steps:
             return "max_steps"
-        if stop.relative_error and error is not None and error <= stop.relative_error:
+        if programme and (programme.over(t) or (played and not stop.relative_error)):
+            return "environments_played"
+        if played or (stop.relative_error and error is not None and error <= stop.relative_error):
             return "accurate"
-        return "environments_played" if programme and programme.over(t) else None
+        return None
 
     def _reply(self, notice: Notice | None) -> Reply:
         self.crossings += notice is not None and notice.code == "limit_crossed"

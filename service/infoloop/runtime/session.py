@@ -10,6 +10,7 @@ import orjson
 
 from infoloop.notices import DataError
 from infoloop.online import Experiment
+from infoloop.online.experiment import Played
 from infoloop.online.spec import SessionSpec
 from infoloop.runtime import saved
 from infoloop.runtime.log import find, no_session
@@ -139,7 +140,8 @@ class Session:
                 experiment.stop()
             x = [None if math.isnan(value) else value for value in unpack(entry.x)]
             applied = list(unpack(entry.applied)) if entry.applied else None
-            experiment.step(x, applied, entry.gap, played=list(unpack(entry.u)))
+            played = Played(list(unpack(entry.u)), ending=entry.status in ("stopping", "finished"))
+            experiment.step(x, applied, entry.gap, played)
         self.unsaved += time.perf_counter() - start
         if experiment.t != length:
             raise Busy("contended", "this session changed while it was read; send the request again")
