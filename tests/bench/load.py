@@ -34,7 +34,15 @@ from tests.servers import Postgres, Server, postgres_programs
 
 # Sessions, whether they have output limits, the samples that they start from, and the seconds between steps.
 LABS = {
-    "SQLite": [(200, False, 2000, 0.1), (200, False, 0, 0.1), (50, True, 0, 0.1), (16, False, 0, 0), (16, True, 0, 0)],
+    "SQLite": [
+        (200, False, 2000, 0.1),
+        (200, False, 0, 0.1),
+        (150, False, 2000, 0.1),
+        (100, False, 0, 0.1),
+        (50, True, 0, 0.1),
+        (16, False, 0, 0),
+        (16, True, 0, 0),
+    ],
     "PostgreSQL": [(100, False, 0, 0.1), (16, False, 0, 0)],
 }
 
