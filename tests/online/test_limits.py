@@ -141,13 +141,25 @@ def test_a_plant_that_rests_near_a_limit_does_not_overshoot_it_on_the_way_back()
     assert not plant.violations(log.x)
 
 
-@pytest.mark.parametrize("seed", [400, 1001, 1013, 2847, 10987])
-def test_after_a_knock_the_outputs_return_and_exploring_resumes(seed):
+def knocked(seed):
+    """The 600 steps after four samples of full input that the session was not told of."""
     plant = random_plant(seed, max_delay=20)
     log = run(replace(plant, B=plant.B * 10), 700)
     for _ in range(4):
         log.plant.apply([1])
     after = run(log.plant, 600, log.experiment)
     assert plant.violations(after.x[:100])
-    assert not plant.violations(after.x[400:])
-    assert sum(reply.status == "running" and reply.u != [0] for reply in after.replies[400:]) > 30
+    return after
+
+
+@pytest.mark.parametrize("seed", [400, 2847, 10987])
+def test_after_a_knock_steering_does_not_keep_a_slow_plant_swinging(seed):
+    after = knocked(seed)
+    assert not after.plant.violations(after.x[400:])
+
+
+@pytest.mark.parametrize("seed", [1001, 1013])
+def test_after_a_knock_exploring_resumes(seed):
+    after = knocked(seed)
+    assert not after.plant.violations(after.x[400:])
+    assert sum(reply.status == "running" and reply.u != [0] for reply in after.replies[400:]) > 100

@@ -150,6 +150,7 @@ class Guard(Stateful):
         history = learner.history
         amplitude = envelope.probing(history, self.limits - learner.origin, self.spec.model.max_delay, unseen)
         low, high = self.actuators.within(amplitude)
+        # A one-sided input counts as up once it has left rest, though its push may hold it far below `high`.
         up = self.rules.heading_up(history, t, _PROBE_SWITCH_RATE, (low + high) / 20)
         up = np.where(up, high <= pushes[1], low < pushes[0])
         return np.where(up, np.minimum(high, pushes[1]), np.maximum(low, pushes[0]))
