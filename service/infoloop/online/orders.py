@@ -88,6 +88,8 @@ class OrderSearch(Stateful):
 
     def _final(self, tier: Posterior, orders: list[int], present: Posterior | None) -> Posterior:
         """A posterior of these orders, with traces if they are allowed and lower the AIC."""
+        if present and not self.traced and [present.ar_order, present.input_order] == orders:
+            return present
         best = tier.reduced(orders[0], orders[1], self.traced)
         if self.traced:
             plain = best.reduced(orders[0], orders[1], traced=False)
