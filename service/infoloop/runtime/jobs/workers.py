@@ -31,6 +31,8 @@ _WATCH_SECONDS = 0.05
 _ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS", "POLARS_MAX_THREADS"), "1"
 )
+# Otherwise glibc hands each freed array back to the system, and faulting the next one in takes a tenth of a job.
+_REUSE_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(128 << 20)}
 
 
 class WorkerError(Exception):
@@ -119,7 +121,7 @@ class Worker:
                 [sys.executable, "-P", "-c", f"import {__name__} as workers; workers._serve()"],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
-                env=os.environ | _ONE_THREAD,
+                env=os.environ | _ONE_THREAD | _REUSE_MEMORY,
             )
             _lower_priority(self._process.pid, self._niceness)
             self._replies = queue.SimpleQueue()
