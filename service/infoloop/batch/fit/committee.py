@@ -5,14 +5,16 @@ winner of a comparison is often only lucky. The middle of the good ones is stead
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
 from infoloop.arrays import Array, Indices
+from infoloop.batch.fit.election import shortlist
 from infoloop.batch.fit.polish import Trial
-from infoloop.batch.fit.recipes import Maker, Recipe, kinds
+from infoloop.batch.fit.recipes import Maker, Recipe
 from infoloop.batch.fit.record import Record
 from infoloop.batch.fit.running import free_run, mean_square, misfit, observability
 from infoloop.batch.fit.subspace import Moments, Realisation
@@ -21,10 +23,9 @@ from infoloop.systems.state_space import StateSpace
 Member = tuple[StateSpace, float]
 """A model and its vote."""
 
-_FOLDS = 4
 _VOTING_BLOCKS = 16
 _RESTART_ROWS = 20
-_ORDERS_OF_A_KIND = 3
+_LEAST_VOTE = 0.1
 _FURTHEST_BEHIND = 1.5
 # As a share of Akaike's: the middle of many models has already shed most of their noise.
 _PARAMETER_PRICE = 0.4
@@ -44,31 +45,13 @@ class Committee:
     def elect(
         cls, record: Record, horizons: Sequence[int], orders: Sequence[int], progress: Callable[[float], None]
     ) -> "Committee":
-        """Leave out each block of the record in turn, and keep the best few orders of each kind of recipe."""
-        blocks = [slice(k * len(record) // _FOLDS, (k + 1) * len(record) // _FOLDS) for k in range(_FOLDS)]
-        moments = {horizon: Moments.of(record, 2 * horizon) for horizon in horizons}
-        makers = [
-            Maker(record.without(rows), {horizon: whole.without(record, rows) for horizon, whole in moments.items()})
-            for rows in blocks
-        ]
-        offers, best = list(kinds(horizons)), []
-        for done, kind in enumerate(offers):
-            tried = []
-            for order in orders:
-                recipe = replace(kind, order=order)
-                systems = [system for maker in makers if (system := maker.make(recipe)) is not None]
-                if not systems:
-                    break
-                runs = (free_run(system, record).outputs for system in systems)
-                error = record.x - np.vstack([run[rows] for run, rows in zip(runs, blocks, strict=True)])
-                tried.append((misfit(error), recipe, error))
-            best += sorted(tried, key=lambda entry: entry[0])[:_ORDERS_OF_A_KIND]
-            progress((done + 1) / len(offers))
-        best.sort(key=lambda entry: entry[0])
-        bar = _FURTHEST_BEHIND * best[0][0] + 1e-6
-        misfits, recipes, errors = zip(*(entry for entry in best if entry[0] <= bar), strict=True)
-        votes = _votes(errors)
-        return cls(recipes, np.array(misfits), votes, _middle(np.array(errors), votes))
+        """Give a vote to each recipe that is not clearly behind the best."""
+        listed = shortlist(record, horizons, orders, progress)
+        near = [each for each in listed if each.misfit <= _FURTHEST_BEHIND * listed[0].misfit + 1e-6]
+        votes = _votes([each.error for each in near])
+        heard, votes = list(compress(near, votes >= _LEAST_VOTE)), votes[votes >= _LEAST_VOTE]
+        error = _middle(np.array([each.error for each in heard]), votes)
+        return cls(tuple(each.recipe for each in heard), np.array([each.misfit for each in heard]), votes, error)
 
     @cached_property
     def variance(self) -> Array:
@@ -127,7 +110,7 @@ def _votes(errors: Sequence[Array]) -> Array:
     misfits = np.array([[misfit(block) for block in np.array_split(error, blocks)] for error in errors])
     behind = misfits - misfits[:3].mean(axis=0)
     score = np.maximum(behind.mean(axis=1), 0) / (behind.std(axis=1) / np.sqrt(blocks) + 1e-9)
-    return np.exp(-((score / 2.5) ** 2)) + 1e-6
+    return np.exp(-((score / 2.5) ** 2))
 
 
 def _middle(curves: Array, votes: Array) -> Array:

@@ -101,15 +101,16 @@ class Trial:
         """Take up to `steps` steps, and stop early once the cost falls by less than `tolerance`. It never rises."""
         best, damping = self, 1e-3
         for taken in range(steps):
-            equations = best.equations()
+            equations, easing = best.equations(), 10
             while True:
                 model = equations.moved(equations.solve(equations.gradient, damping))
                 stabilise(model.drive)
                 if (trial := replace(self, model=model)).cost < best.cost:
                     break
-                if (damping := 10 * damping) > 1e3:
+                damping, easing = 10 * damping, 1  # so that the next step does not first try what has just failed
+                if damping > 1e3:
                     return best
-            gain, best, damping = best.cost - trial.cost, trial, max(damping / 10, _LEAST_DAMPING)
+            gain, best, damping = best.cost - trial.cost, trial, max(damping / easing, _LEAST_DAMPING)
             # A damped step may gain little and yet lead on; after many steps, only large gains are worth the time.
             if gain < tolerance * (1 + taken**2 / 20) and (damping < 1e-5 or taken > 8):
                 break
@@ -138,7 +139,7 @@ class Equations:
         """The damped solution for one gradient, or for each row of several."""
         while len(self.chosen) and damping < 1e6:
             damped = self.matrix + damping * np.eye(len(self.chosen))
-            _, solution, failed = lapack.dposv(damped.T, (gradient / self.scale).T, overwrite_a=True)
+            _, solution, failed = lapack.dposv(damped.T, (gradient / self.scale).T, lower=True, overwrite_a=True)
             if not failed:
                 return solution.T / self.scale
             damping *= 100

@@ -76,13 +76,16 @@ class Predictor:
 
 
 def best_order(starts: Iterable[list[StateSpace]], record: Record, steps: int) -> Predictor:
-    """Polish the starts of each order in turn, until three orders running bring nothing, and return the best."""
+    """Polish the starts of each order in turn, until two orders running bring nothing, and return the best."""
     best, idle = None, 0
     for systems in starts:
         rough = (Predictor.start(system, record).polished(3, 1e-3) for system in systems)
-        model = min(rough, key=lambda model: model.trial.cost).polished(steps, 0.2 / len(record))
+        model = min(rough, key=lambda model: model.trial.cost)
+        # A model that trails is polished only while it gains fast enough to catch up.
+        behind = 0.0 if best is None else model.criterion - best.criterion
+        model = model.polished(steps, max(0.2, behind / 10) / len(record))
         best, idle = (model, 0) if best is None or model.criterion < best.criterion else (best, idle + 1)
-        if idle == 3:
+        if idle == 2:
             break
     assert best is not None
     return best

@@ -33,6 +33,13 @@ class Recipe:
     order: int = 0
 
 
+def scouts(horizons: Sequence[int]) -> tuple[list[Recipe], list[Recipe]]:
+    """Of the `kinds`, those to try first: one for each subspace route, and one for each way to polish."""
+    middling, long = horizons[-2:][0], horizons[-1]
+    plain = [Recipe("n4sid", middling, "offset"), Recipe("predictor", long, "ridge"), Recipe("cva", long, "offset")]
+    return plain, [Recipe("n4sid", middling, "simulation"), Recipe("predictor", long, "prediction")]
+
+
 def kinds(horizons: Sequence[int]) -> Iterator[Recipe]:
     """The recipes to try, each still without its order. `horizons` rise."""
     for horizon in horizons:
