@@ -1,6 +1,6 @@
 """The numerical stages against answers found another way."""
 
-from itertools import permutations
+from itertools import permutations, product
 
 import numpy as np
 import pytest
@@ -11,6 +11,7 @@ from scipy.stats import ortho_group
 from infoloop.batch.isa import analysis, isa
 from infoloop.batch.isa.dependence import Correlations, Dependence
 from infoloop.batch.isa.grouping import find_groups, fit_groups
+from infoloop.batch.isa.polynomial import polynomial
 from infoloop.batch.isa.refinement import Refinement, newton_step
 from infoloop.batch.isa.scores import BlockScore
 from infoloop.batch.isa.splitting import splitting_rotation
@@ -40,6 +41,19 @@ def test_score_of_two_modes(size):
     y[0] = rng.choice([-centre, centre], 20_000) + np.sqrt(variance) * y[0]
     exact = np.vstack([(y[0] - centre * np.tanh(centre * y[0] / variance)) / variance, y[1:]])
     assert np.mean((estimated_score(y)[0] - exact) ** 2) < 0.1 * np.mean(exact**2)
+
+
+@pytest.mark.parametrize(("size", "degree"), [(1, 6), (2, 3), (3, 5), (6, 2)])
+def test_polynomial_score_is_that_of_dense_score_matching(size, degree):
+    y = np.random.default_rng(size).laplace(size=(size, 1500))
+    powers = np.array([each for each in product(range(degree + 1), repeat=size) if sum(each) <= degree])
+
+    def basis(y):
+        return (y ** powers[..., None]).prod(1) / (1 + (y**2).sum(0) / 9) ** (degree / 2)
+
+    slopes = [(basis(y + step) - basis(y - step)).mean(1) / 2e-5 for step in 1e-5 * np.eye(size)[..., None]]
+    weights = np.linalg.solve(basis(y) @ basis(y).T / 1500, np.transpose(slopes))
+    assert_allclose(polynomial(y, degree)(y), weights.T @ basis(y), atol=1e-4)
 
 
 def test_newton_step_solves_its_equations():

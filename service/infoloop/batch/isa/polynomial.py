@@ -20,15 +20,16 @@ def polynomial(y: Array, degree: int) -> Score:
     recipe, powers, lowered = _monomials(size, degree)
     y = y[:, : max(2048, 25 * len(recipe))]
     samples = y.shape[1]
-    gram, moments = np.zeros((len(recipe),) * 2), np.zeros((len(recipe), size + 1))
-    factors = np.vstack([y * (degree / (_RADIUS**2 + (y**2).sum(0))), np.ones(samples)]).T
+    columns, places = _distinct_products(size, degree)
+    factors = np.vstack([y * (degree / (_RADIUS**2 + (y**2).sum(0))), np.ones(samples)])
+    sums = np.zeros((len(recipe), size + 1 + len(columns)))
     for part in chunks(samples, 2 * _CHUNK):
         basis = np.empty((len(recipe), part.stop - part.start))
         _fill_basis(y[:, part].copy(), recipe, degree, basis)
-        gram += basis @ basis.T
-        moments += basis @ factors[part]
+        sums += basis @ np.vstack([factors[:, part], basis[columns]]).T
+    moments, products = sums[:, : size + 1], sums[:, size + 1 :]
     slopes = powers * moments[lowered, size] - moments[:, :size]
-    weights = np.ascontiguousarray(match(gram / samples, slopes / samples))
+    weights = np.ascontiguousarray(match(products.take(places) / samples, slopes / samples))
 
     def score(y: Array) -> Array:
         scores = np.empty(y.shape)
@@ -55,6 +56,21 @@ def _monomials(size: int, degree: int) -> tuple[Indices, Indices, Indices]:
             powers[index, axis] += 1
             lowered[index, axis] = place[axes[:position] + axes[position + 1 :]]
     return np.array(recipe), powers, lowered
+
+
+@cache
+def _distinct_products(size: int, degree: int) -> tuple[Indices, Indices]:
+    """A few columns of the monomials' Gram matrix that hold all its values, and each entry's flat place in them.
+
+    An entry depends only on the sum of two monomials' powers, so most are repeats.
+    """
+    codes = _monomials(size, degree)[1] @ (2 * degree + 1) ** np.arange(size)
+    sums = np.unique(codes[:, None] + codes, return_inverse=True)[1]
+    columns, missing = [], np.ones(sums.max() + 1, bool)
+    while missing.any():
+        columns.append(missing[sums].sum(0).argmax())
+        missing[sums[:, columns[-1]]] = False
+    return np.array(columns), np.unique(sums[:, columns], return_index=True)[1][sums]
 
 
 @kernel
