@@ -18,6 +18,8 @@ def main(names, quick):
     """Print the named benchmarks, or all of them, as Markdown."""
     # One thread for everyone, peers included. NumPy reads these when it is first imported.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    # An installation has its bytecode, so the commands that are timed must be able to keep theirs.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     click.echo(hardware())
     for name in names or NAMES:
         module = importlib.import_module(f"tests.bench.{name}")

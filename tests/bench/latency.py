@@ -104,9 +104,12 @@ def rows(quick):
                 "client over raw": median["client"] / median["raw"],
                 "REST": duration(median["rest"]),
             }
-        server.stop()
+        starts = []
+        for _ in range(1 if quick else 5):
+            server.stop()
+            starts.append(timed(server.start)[0])
         help_command = [sys.executable, "-m", "infoloop", "--help"]
         yield {
-            "warm start": duration(timed(server.start)[0]),
+            "warm start": duration(np.median(starts)),
             "--help": duration(timed(lambda: subprocess.run(help_command, capture_output=True, check=True))[0]),
         }
