@@ -26,6 +26,7 @@ _CONNECT_SECONDS = 2.0
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 0.25
 # What a proxy says when its server is down.
 _GATEWAY_STATUSES = (502, 503, 504)
+_PIECE_BYTES = 1 << 18
 
 
 class Connection:
@@ -107,9 +108,14 @@ class Connection:
         if json is not None:
             content, headers = encode(json), {"Content-Type": "application/json", **(headers or {})}
         params = {name: value for name, value in (params or {}).items() if value is not None}
+        pieces = None
+        if content is not None:
+            # Given a whole body, httpcore copies all that is left of it after each write to the socket.
+            pieces = [memoryview(content)[at : at + _PIECE_BYTES] for at in range(0, len(content), _PIECE_BYTES)]
+            headers = {"Content-Length": str(len(content)), **(headers or {})}
 
         def attempt(_: float) -> httpx.Response:
-            return self.request_once(method, path, content=content, params=params, headers=headers, timeout=timeout)
+            return self.request_once(method, path, content=pieces, params=params, headers=headers, timeout=timeout)
 
         return self.persist(attempt, self.patience, repeatable=repeatable or method != "POST")
 
