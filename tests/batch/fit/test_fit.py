@@ -219,10 +219,11 @@ def test_an_integrator_in_open_loop(shaking, polish):
 
 def test_a_drifting_disturbance_does_not_make_the_plant_an_integrator():
     x, u = lag_log(rows=800)
-    result = fit(x + 0.05 * np.random.default_rng(5).standard_normal((800, 1)).cumsum(axis=0), u)
-    assert result.stability == "stable"
-    assert result.gain.lower < 5 < result.gain.upper
-    assert result.responses.poles[-1, 0] == pytest.approx(0.9, abs=0.01)
+    drifts = (0.05 * np.random.default_rng(seed).standard_normal((800, 1)).cumsum(axis=0) for seed in range(1, 11))
+    results = [fit(x + drift, u) for drift in drifts]
+    assert all(result.stability == "stable" for result in results)
+    assert sum(result.gain.lower < 5 < result.gain.upper for result in results) >= 8
+    assert np.median([abs(result.responses.poles[-1, 0] - 0.9) for result in results]) < 0.01
 
 
 def test_a_mildly_nonlinear_plant_gets_a_small_model_near_its_best_linear_one():

@@ -101,16 +101,15 @@ class Trial:
         """Take up to `steps` steps, and stop early once the cost falls by less than `tolerance`. It never rises."""
         best, damping = self, 1e-3
         for taken in range(steps):
-            equations, easing = best.equations(), 10
+            equations = best.equations()
             while True:
                 model = equations.moved(equations.solve(equations.gradient, damping))
                 stabilise(model.drive)
                 if (trial := replace(self, model=model)).cost < best.cost:
                     break
-                damping, easing = 10 * damping, 1  # so that the next step does not first try what has just failed
-                if damping > 1e3:
+                if (damping := 10 * damping) > 1e3:
                     return best
-            gain, best, damping = best.cost - trial.cost, trial, max(damping / easing, _LEAST_DAMPING)
+            gain, best, damping = best.cost - trial.cost, trial, max(damping / 10, _LEAST_DAMPING)
             # A damped step may gain little and yet lead on; after many steps, only large gains are worth the time.
             if gain < tolerance * (1 + taken**2 / 20) and (damping < 1e-5 or taken > 8):
                 break
