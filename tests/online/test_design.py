@@ -7,7 +7,7 @@ from scipy.optimize import lsq_linear
 
 from infoloop.online.spec import Stop
 from infoloop_sim.arx_ipa import arx_ipa
-from infoloop_sim.rigs import random_plant
+from infoloop_sim.rigs import dc_motor, random_plant
 from infoloop_sim.scores import impulse_error
 from infoloop_sim.sources import heavy_tailed
 from tests.online.rigs import arx, information, orders, regression, resonance, run, start
@@ -120,3 +120,20 @@ def test_a_limited_plant_with_dead_time_or_a_strong_input_is_not_left_in_one_cyc
     power = np.abs(np.fft.rfft(log.u[400:, 0])) ** 2
     assert np.sort(power)[-3:].sum() < 0.3 * power.sum()
     assert impulse_error(log.plant, log.model().F, log.model().B) < 0.02
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_input_does_not_stick_at_a_bound(seed):
+    """A young model of the motor is unstable, and asks for full voltage for longer than the deepest tier skips."""
+    plant = dc_motor(seed)
+    log = run(plant, 600, limits=False)
+    assert np.count_nonzero(np.diff(log.u[100:, 0])) > 20
+    assert impulse_error(plant, log.model().F, log.model().B) < 0.02
+
+
+def test_an_early_step_in_a_long_log_is_not_lost_to_deeper_lags():
+    plant, u = arx([0.9], [1.0], noise=0.01), (np.arange(1000.0)[:, None] >= 15) * 1.0
+    experiment = start(plant)
+    experiment.learn(replace(plant).play(u), u)
+    model = experiment.estimate().model()
+    assert impulse_error(plant, model.F, model.B) < 0.05

@@ -7,7 +7,7 @@ columns before it. It is called dead, and is left out of every solve, so no prio
 
 import numpy as np
 
-from infoloop.arrays import Array, Indices, Mask, kernel
+from infoloop.arrays import Array, Indices, kernel
 
 DEAD = 1e-22
 # No residual is believed to be smaller than this share of a column's energy.
@@ -59,7 +59,7 @@ def absorb(U: Array, energy: Array, rows: Array, at: int, columns: Indices, size
 
 
 @kernel
-def fade(U: Array, energy: Array, peak: Array, is_input: Mask, forgetting: float) -> bool:
+def fade(U: Array, energy: Array, peak: Array, first_input: int, size: int, forgetting: float) -> bool:
     """Forget, but only as far as the inputs renew what is lost. Returns whether anything faded.
 
     Scaling a row of U leaves the mean where it is. An input's row stops fading at a twentieth of its highest pivot, and
@@ -68,11 +68,11 @@ def fade(U: Array, energy: Array, peak: Array, is_input: Mask, forgetting: float
     excited = False
     for i in range(len(U)):
         peak[i] = max(peak[i], U[i, i])
-        excited |= is_input[i] and U[i, i] > 0.05 * peak[i]
+        excited |= first_input <= i < size and U[i, i] > 0.05 * peak[i]
     if excited:
         root = np.sqrt(forgetting)
         for i in range(len(U)):
-            if not is_input[i] or U[i, i] > 0.05 * peak[i]:
+            if not first_input <= i < size or U[i, i] > 0.05 * peak[i]:
                 energy[i] *= forgetting
                 for j in range(i, len(U)):
                     U[i, j] *= root
@@ -103,17 +103,29 @@ def eliminate(U: Array, energy: Array, row: Array, count: int) -> float:
 
 @kernel
 def forecast(
-    U: Array, energy: Array, rows: Array, at: int, columns: Indices, freedom: float, resolution: Array, out: Array
+    U: Array,
+    energy: Array,
+    rows: Array,
+    at: int,
+    columns: Indices,
+    first_input: int,
+    freedom: float,
+    resolution: Array,
+    out: Array,
 ) -> float:
     """Predict the measurement after row `at`: out[0] is the mean and out[1] the scale of its Student t.
 
-    The noise is at least that of rounding to the sensor's `resolution`, which a steady reading hides.
+    The noise is at least that of rounding to the sensor's `resolution`, which a steady reading hides. Nothing can
+    be expected of an input that moves for the first time.
     Returns the largest error of the real measurement in those scales, or NaN if a value is missing.
     """
     row, k = gather(rows, at, columns), len(U) - out.shape[1]
     measured = row[k:].copy()
     row[k:] = 0
     leverage, surprise = eliminate(U, energy, row, k), 0.0
+    for i in range(first_input, k):
+        if U[i, i] * U[i, i] <= DEAD * energy[i] < 1e-4 * row[i] * row[i]:
+            leverage = 1 / DEAD
     for i in range(len(measured)):
         squares = RESOLUTION * energy[k + i] + TINY
         for j in range(k, k + i + 1):

@@ -45,7 +45,12 @@ class Horizon(Stateful):
             if coming.prepare():
                 self._move_to(coming.knots)
                 self.outlook, self.coming = coming, None
-        elif history.length >= self.next_renewal and model and warmed_up(model, history.known):
+        elif history.length < self.next_renewal or not model:
+            return
+        elif not model.excited:
+            # A stale plan may be what holds the input still. A random one moves it again.
+            self.outlook = None
+        elif warmed_up(model, history.known):
             belief, discount = Belief(model), _GUARDED_DISCOUNT if self.spec.limited else _DISCOUNT
             weights = None if learner.stated else learner.output_weights()
             self.coming = Outlook(belief, self._knots_for(belief, model.weight), discount, weights)

@@ -38,11 +38,16 @@ class Archive(Stateful):
 
     def best(self, input_order: int) -> Posterior | None:
         """The deepest tier that has seen a fair share of the data, among those of `input_order` or more."""
-        while len(self.tiers) > 1 and self.tiers[1].samples > max(0.8 * self.tiers[0].samples, 40):
+        while len(self.tiers) > 1 and self.tiers[1].samples > 40 and _seen(self.tiers[1], self.tiers[0]) > 0.8:
             del self.tiers[0]
         deep_enough = [tier for tier in self.tiers if tier.input_order >= input_order]
-        fair = [tier for tier in deep_enough if tier.samples >= 0.6 * deep_enough[0].samples > 0]
+        fair = [tier for tier in deep_enough if _seen(tier, deep_enough[0]) >= 0.6]
         return fair[-1] if fair else None
+
+
+def _seen(tier: Posterior, shallower: Posterior) -> float:
+    """The share of another tier's rows. It counts as none if the input moved only in the others, as in a step test."""
+    return tier.samples / shallower.samples if tier.samples and tier.excited >= shallower.excited else 0.0
 
 
 class OrderSearch(Stateful):

@@ -22,6 +22,7 @@ class Posterior(Stateful):
         self.outputs, self.inputs, self.ar_order, self.input_order = outputs, inputs, ar_order, input_order
         self.traced, self.depth = traced, max(ar_order, input_order)
         self.size = len(self.columns) - outputs
+        self.first_input = self.size - input_order * inputs
         self.factor = np.zeros((self.size + outputs, self.size + outputs))
         self.energy, self.peak = np.zeros((2, self.size + outputs))
         self.samples = 0
@@ -35,11 +36,6 @@ class Posterior(Stateful):
     @cached_property
     def _columns(self) -> Indices:
         return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.traced)
-
-    @cached_property
-    def _is_input(self) -> Mask:
-        position = np.arange(len(self.factor))
-        return (position >= self.size - self.input_order * self.inputs) & (position < self.size)
 
     @property
     def freedom(self) -> float:
@@ -65,7 +61,7 @@ class Posterior(Stateful):
 
         A `scale` below 1 takes the row's noise to be larger by that factor.
         """
-        if forgetting < 1 and factor.fade(self.factor, self.energy, self.peak, self._is_input, forgetting):
+        if forgetting < 1 and factor.fade(self.factor, self.energy, self.peak, self.first_input, self.size, forgetting):
             self.weight *= forgetting
             self.squared_weight *= forgetting**2
         self.samples += 1
@@ -75,8 +71,8 @@ class Posterior(Stateful):
 
     def forecast(self, history: History, resolution: Array, out: Array) -> float:
         """Write the mean and scale that were expected of the newest measurement. Returns its error in such scales."""
-        at = history.now - 1
-        return factor.forecast(self.factor, self.energy, history.rows, at, self._columns, self.freedom, resolution, out)
+        row = history.rows, history.now - 1, self._columns
+        return factor.forecast(self.factor, self.energy, *row, self.first_input, self.freedom, resolution, out)
 
     def positions(self, columns: Indices) -> Indices:
         """Where some of this posterior's `columns` lie in its factor."""
