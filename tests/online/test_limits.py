@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from infoloop.online import Experiment, SessionSpec
 from infoloop_sim.rigs import RIGS, random_plant
+from infoloop_sim.scores import impulse_error
 from tests.online.rigs import arx, codes, orders, resonance, run, start
 
 BAND = {"min": -1, "max": 1}
@@ -111,7 +112,7 @@ def test_an_ending_is_safe_too():
         assert log.replies[steps + 60].status == "finished"
 
 
-@pytest.mark.parametrize("seed", [8, 22, 70, 218, 400, 489, 1213, 1422, 2272, 2847, 3364, 3815, 8301, 10603])
+@pytest.mark.parametrize("seed", [8, 22, 70, 218, 400, 489, 1213, 1422, 2272, 2847, 3364, 3815, 8301, 10987, 26390])
 def test_limits_hold_for_strong_inputs_and_modes_that_show_late(seed):
     plant = random_plant(seed, max_delay=20)
     assert not plant.violations(run(replace(plant, B=10 * plant.B), 340).x)
@@ -141,25 +142,23 @@ def test_a_plant_that_rests_near_a_limit_does_not_overshoot_it_on_the_way_back()
     assert not plant.violations(log.x)
 
 
-def knocked(seed):
-    """The 600 steps after four samples of full input that the session was not told of."""
+@pytest.mark.parametrize("seed", [400, 1001, 1010, 1013, 1017, 2847, 10987])
+def test_after_a_knock_exploring_resumes_and_the_model_is_whole(seed):
+    """The knock is four samples of full input that the session is not told of."""
     plant = random_plant(seed, max_delay=20)
-    log = run(replace(plant, B=plant.B * 10), 700)
+    plant = replace(plant, B=plant.B * 10)
+    log = run(plant, 700)
     for _ in range(4):
         log.plant.apply([1])
     after = run(log.plant, 600, log.experiment)
     assert plant.violations(after.x[:100])
-    return after
+    assert not plant.violations(after.x[400:])
+    assert np.abs(after.x[400:] - plant.offset).mean() > 0.5 * np.abs(log.x[400:] - plant.offset).mean()
+    assert impulse_error(plant, after.model().F, after.model().B) < 0.03
 
 
-@pytest.mark.parametrize("seed", [400, 2847, 10987])
-def test_after_a_knock_steering_does_not_keep_a_slow_plant_swinging(seed):
-    after = knocked(seed)
-    assert not after.plant.violations(after.x[400:])
-
-
-@pytest.mark.parametrize("seed", [1001, 1013])
-def test_after_a_knock_exploring_resumes(seed):
-    after = knocked(seed)
-    assert not after.plant.violations(after.x[400:])
-    assert sum(reply.status == "running" and reply.u != [0] for reply in after.replies[400:]) > 100
+def test_a_change_of_the_plant_is_not_taken_for_a_knock_for_ever():
+    before, after = (arx([0.8], [gain], noise=0.003, limits=BAND) for gain in (0.5, 0.3))
+    log = run(before, 400, model={"forgetting": 0.99})
+    model = run(after, 700, log.experiment).model()
+    assert impulse_error(after, model.F, model.B) < 0.03

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from random import Random
 
 import numpy as np
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from infoloop.notices import DataError
 from infoloop.online import Experiment
 from infoloop_sim.arx_ipa import arx_ipa
-from infoloop_sim.rigs import dc_motor
+from infoloop_sim.rigs import dc_motor, random_plant
 from infoloop_sim.scores import impulse_error
 from tests.online.rigs import arx, codes, coefficients, orders, regression, resonance, run, start
 
@@ -139,6 +140,17 @@ def test_a_restored_experiment_goes_on_exactly_as_the_original(fields):
         assert experiment.step(sensor(t, x)) == reply
 
 
+@pytest.mark.parametrize("fields", [{}, {"limits": False}, {"design": {"horizon": 1}}])
+def test_preparing_and_looking_between_steps_change_nothing(fields):
+    log, random = run(dc_motor(), 250, **fields), Random(0)
+    experiment = start(log.plant, **fields)
+    for t, (x, reply) in enumerate(zip(log.x, log.replies, strict=True)):
+        assert experiment.step(x) == reply
+        for look in random.choices([Experiment.prepare, Experiment.estimate, Experiment.information.fget], k=t % 3):
+            look(experiment)
+    assert experiment.information == log.experiment.information
+
+
 def test_a_large_plant_is_restored_exactly_while_its_next_outlook_is_half_done():
     log = run(arx_ipa(), 230)
     experiment, under_way = start(log.plant), 0
@@ -168,3 +180,13 @@ def test_strange_readings_give_finite_inputs(reading, limits):
     experiment = start(arx([0.5], [1], limits=limits))
     for t in range(300):
         assert -1 <= experiment.step([reading(t)]).u[0] <= 1
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_input_that_nobody_reported_does_not_blur_the_model(seed):
+    log = run(random_plant(seed), 500, limits=False)
+    before = impulse_error(log.plant, log.model().F, log.model().B)
+    for _ in range(4):
+        log.plant.apply([10])
+    model = run(log.plant, 500, log.experiment).model()
+    assert impulse_error(log.plant, model.F, model.B) < 1.5 * before

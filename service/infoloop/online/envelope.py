@@ -8,7 +8,10 @@ sum of its recent values. That grows from pushes that are older yet.
 import numpy as np
 
 from infoloop.arrays import Array, kernel
+from infoloop.online.actuators import Actuators
 from infoloop.online.history import History
+from infoloop.online.signals import Signals
+from infoloop.online.snapshot import Stateful
 
 # The first amplitude, and the most that it grows in one dead time.
 _START, _GROWTH = 2e-4, 10.0
@@ -16,45 +19,63 @@ _CAUTION, _CREEP = 0.3, 1.5
 # Steps for a response to show after its dead time, and for a slow one.
 _RISE, _SLOW_RISE = 4, 28
 _EVIDENCE_STEPS = 8
-# The share of a push that is left a step later.
-_PUSH_FADING = 23 / 24
-# A push is evidence only as far as it was held for some steps, which a dither's is not. Its peak is typically this
-# many times that.
-_HOLD_STEPS, _PEAK = 4, 1.3
-# The push that is allowed without evidence, and the least and the most that one may grow on it.
-_FIRST_PUSH, _PUSH_GROWTH = 0.15, (2.5, 12.0)
+# The share of a push that is left a step later, and the push that is allowed without evidence.
+_PUSH_FADING, _FIRST_PUSH = 23 / 24, 0.15
+# A push is evidence only as far as it was held for some steps, which a dither's is not.
+_HOLD_STEPS = 4
+# A push grows by this share of what the outputs have room for, but no less and no more than so many times.
+_WARY, _BOLD = (0.65, 1.5, 7.0), (1.3, 2.5, 12.0)
+# A probe's peak over its amplitude, and the most of the allowed push that its dither takes.
+_CREST, _DITHER = 1.7, 0.15
 
 
-def probing(history: History, limits: Array, max_delay: int, unseen: bool) -> Array:
-    """The amplitudes for a probe without a model.
+class Envelope(Stateful):
+    """Keeps each input's `push`, the `most_push` that it may reach, and the `amplitude` that a plan may have."""
 
-    All that the outputs swung lately is blamed on the inputs. These may grow as far as that swing, grown in
-    proportion, would fit three times into the distance to the limits. Noise alone must not hold them down, so
-    they creep up as long as it would fit once, and go all that way while their effect is `unseen` in the noise: to a
-    model, or because the outputs move no more than they did under smaller inputs.
-    """
-    wait = max_delay + _RISE
-    if history.length <= wait:
-        return np.full(history.inputs, _START * _GROWTH ** min((history.length - 1) / _EVIDENCE_STEPS, 1))
-    headroom = _headroom(history.x(2 * wait), limits)
-    unseen = unseen or (2 * history.length >= 3 * wait and _steady(history.x(2 * wait)))
-    growth = min(max(_CAUTION * headroom, headroom if unseen else min(headroom, _CREEP)), _GROWTH)
-    return _grown(history.u(2 * wait), wait, growth)
+    def __init__(self, actuators: Actuators, signals: Signals, max_delay: int) -> None:
+        self.actuators, self.signals, self.max_delay = actuators, signals, max_delay
+        self.push, self.most_push, self.amplitude = np.outer([0, _FIRST_PUSH, _START], np.ones(len(actuators.rest)))
 
+    def renew(self, history: History, limits: Array, prompt: bool) -> None:
+        """Weigh the evidence again. The outputs' whole swing is blamed on the old pushes.
 
-def planning(history: History, max_delay: int) -> Array:
-    """The amplitudes for a plan, whose model is not trusted far beyond the inputs that it was learnt from."""
-    return _grown(history.u(history.keep), max_delay + _RISE, _GROWTH)
+        Pushes grow boldly only on a plant that is known to answer `prompt`ly, where feedback can catch a surprise.
+        A plan's model is not trusted far beyond the inputs that it was learnt from.
+        """
+        (share, least, most), u = _BOLD if prompt else _WARY, history.u(history.keep)
+        growth = min(max(share * (1 + 2 * _headroom(history.x(history.keep), limits)), least), most)
+        self.most_push = np.maximum(growth * _held_push(u, self.max_delay + _SLOW_RISE), _FIRST_PUSH)
+        self.amplitude = _grown(u, self.max_delay + _RISE, _GROWTH)
 
+    def follow(self, previous: Array) -> Array:
+        """Add the last input. Returns the next ones, (2, inputs), that keep each push allowed on their way to rest."""
+        return _pushing(self.push, previous, self.most_push, self.actuators.change)
 
-def pushing(history: History, limits: Array, max_delay: int, change: Array) -> Array:
-    """The next inputs, (2, inputs), that keep each push within the evidence, on their way back to rest too.
+    def probe(self, history: History, limits: Array, t: int, pushes: Array, unseen: bool = False) -> Array:
+        """An input that needs no model: a dither, on a push that is held at either end of its range in turn.
 
-    The outputs' whole swing is blamed on the old pushes, which may grow as far as that swing could about its middle.
-    """
-    least, most = _PUSH_GROWTH
-    growth = min(max(_PEAK * (1 + 2 * _headroom(history.x(history.keep), limits)), least), most)
-    return _pushes(history.u(history.keep), max_delay + _SLOW_RISE, growth, change)
+        The held pushes show slow modes while they are small, and are the evidence on which later ones may grow.
+        """
+        peak, half = _CREST * self._probing(history, limits, unseen), (pushes[1] - pushes[0]) / 2
+        dither = np.minimum(peak / 2, _DITHER * half)
+        held = np.clip(pushes[0] + half + (half - dither) * self.signals.at("slow", t), dither - peak, peak - dither)
+        return np.clip(np.clip(held + dither * self.signals.at("binary", t), *pushes), *self.actuators.within(peak))
+
+    def _probing(self, history: History, limits: Array, unseen: bool) -> Array:
+        """A probe's amplitudes.
+
+        All that the outputs swung lately is blamed on the inputs. These may grow as far as that swing, grown in
+        proportion, would fit three times into the distance to the limits. Noise alone must not hold them down, so
+        they creep up as long as it would fit once, and go all that way while their effect is `unseen` in the noise: to
+        a model, or because the outputs move no more than they did under smaller inputs.
+        """
+        wait = self.max_delay + _RISE
+        if history.length <= wait:
+            return np.full(history.inputs, _START * _GROWTH ** min((history.length - 1) / _EVIDENCE_STEPS, 1))
+        headroom = _headroom(history.x(2 * wait), limits)
+        unseen = unseen or (2 * history.length >= 3 * wait and _steady(history.x(2 * wait)))
+        growth = min(max(_CAUTION * headroom, headroom if unseen else min(headroom, _CREEP)), _GROWTH)
+        return _grown(history.u(2 * wait), wait, growth)
 
 
 @kernel
@@ -99,16 +120,24 @@ def _grown(u: Array, wait: int, growth: float) -> Array:
 
 
 @kernel
-def _pushes(u: Array, wait: int, growth: float, change: Array) -> Array:
-    bounds = np.empty((2, u.shape[1]))
+def _held_push(u: Array, wait: int) -> Array:
+    proven = np.zeros(u.shape[1])
     for j in range(u.shape[1]):
-        push = held = proven = 0.0
-        for t in range(len(u)):
+        push = held = 0.0
+        for t in range(len(u) - wait):
             push = _PUSH_FADING * push + u[t, j]
             held += (push - held) / _HOLD_STEPS
-            proven = max(proven, abs(held)) if t < len(u) - wait else proven
+            proven[j] = max(proven[j], abs(held))
+    return proven
+
+
+@kernel
+def _pushing(push: Array, previous: Array, most: Array, change: Array) -> Array:
+    bounds = np.empty((2, len(push)))
+    for j in range(len(push)):
+        push[j] = _PUSH_FADING * push[j] + previous[j]
         for side, sign in enumerate((-1, 1)):
             # On its way to rest, an input u pushes u^2 / (2 change) more.
-            room = max(max(growth * proven, _FIRST_PUSH) - sign * _PUSH_FADING * push, 0.0)
+            room = max(most[j] - sign * _PUSH_FADING * push[j], 0.0)
             bounds[side, j] = sign * 2 * room / (1 + np.sqrt(1 + 2 * room / change[j]))
     return bounds

@@ -76,10 +76,12 @@ class Experiment(Stateful):
         self.crossings = 0
         self.sent = actuators.rest.copy()
         self.afterwards: History | None = None
+        self.prepared = True
 
     @property
     def information(self) -> float:
         """Nats gained about the coefficients."""
+        self.learner.absorb()
         return self.learner.information
 
     @property
@@ -107,6 +109,7 @@ class Experiment(Stateful):
             if self.t == 0:
                 raise DataError("bad_value", "applied is the input before this measurement, and step 0 has none")
             acting = checked_row(applied, self.spec.inputs, "applied", missing=False)
+        self.prepare()
         t, self.t = self.t, self.t + 1
         previous = self.actuators.scaled(acting)
         if self.status == "finished":
@@ -117,7 +120,7 @@ class Experiment(Stateful):
         self.learner.observe(reading, gap or not t)
         if not t:
             self.learner.history.settle()
-        self._gauge(t)
+        self.prepared = False
         self.ending = self.ending or self._reason_to_end(t, played)
         wish, notice = self.planner.choose(self.learner, reading, t, previous, self.ending is not None)
         # An input that stays overridden must not keep an ending from reaching rest.
@@ -125,12 +128,25 @@ class Experiment(Stateful):
         self.sent = self.actuators.command(wish, self.sent, start) if played is None else np.array(played.u, float)
         return self._reply(notice)
 
+    def prepare(self) -> None:
+        """Learn from the last measurement, and renew the models that are due. This is most of a step's work.
+
+        Call it while the plant runs, and the next step answers sooner. Otherwise that step does it, to the same end.
+        """
+        if not self.prepared:
+            self.prepared = True
+            self.learner.review()
+            if self.status != "finished":
+                self._gauge(self.t - 1)
+                self.planner.renew(self.learner)
+
     def stop(self) -> None:
         """From the next step on, bring the input to rest and finish."""
         self.ending = self.ending or "stop_requested"
 
     def estimate(self) -> Estimate:
         """A copy of what is known now."""
+        self.prepare()
         return Estimate(self.spec, self.learner, self.afterwards)
 
     def snapshot(self) -> Snapshot:

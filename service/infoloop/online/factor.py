@@ -39,15 +39,13 @@ def rotate_in(U: Array, energy: Array, row: Array) -> None:
 
 
 @kernel
-def absorb(U: Array, energy: Array, rows: Array, at: int, columns: Indices, size: int, scale: float) -> float:
-    """Update the posterior with the regressor that ends in row `at` of the history, and the measurement after it, both
-    times `scale`.
+def absorb(U: Array, energy: Array, rows: Array, at: int, columns: Indices, size: int) -> float:
+    """Update the posterior with the regressor that ends in row `at` of the history, and the measurement after it.
 
     Returns log(1 + r' K^-1 r) / 2, over the regressors that were live.
     """
     row, pivots, growth = gather(rows, at, columns), np.empty(size), 1.0
     for i in range(len(row)):
-        row[i] *= scale
         energy[i] += row[i] * row[i]
     for i in range(size):
         pivots[i] = U[i, i]

@@ -19,8 +19,9 @@ _DRAWS, _LATER_DRAWS, _SETTLED = 16, 6, 10
 _ALLOWANCE = 1.2
 # Draws lie this much nearer to the mean, and their effect is scaled up again, or an unstable one would swamp the rest.
 _SHRINK = 0.1
-# An exploring plan goes only this share of the way from what was seen to the limit.
-_APPROACH = 0.7
+# An exploring plan goes only this share of the way from what was seen to the limit; and less unless it acts within so
+# many steps, since feedback then comes too late to mend a flaw in the model.
+_APPROACH, _LATE_APPROACH, _PROMPT = 0.8, 0.35, 6
 # Times beyond the dead time that get their whole margin, and the thinner ones that follow.
 _NEAR_TIMES, _DISTANT_TIMES, _LONGEST_TAIL = 8, 24, 1024
 
@@ -49,6 +50,11 @@ class Fence(Stateful):
         """
         return self._terms and Prospect(self._terms, history.regressor(self._terms.columns), unrest)
 
+    @property
+    def prompt(self) -> bool:
+        """Whether the inputs are seen to move an output without much dead time."""
+        return self._terms is not None and self._terms.prompt
+
     @cached_property
     def _terms(self) -> Terms | None:
         belief, knots, spec = self.belief, self.knots, self.spec
@@ -69,19 +75,22 @@ class Fence(Stateful):
         # The reserve must leave room for the first reading, where a plant that starts near a limit will rest again.
         reserve = np.minimum(RESERVE, np.abs(limits) / 4)
         each_row = np.arange(noise.size) % len(limited)
+        prompt = bool(steering[:, : _PROMPT * len(limited)].any())
+        approach = _APPROACH if prompt else _LATE_APPROACH
         return Terms(
             columns=belief.columns,
             free=free,
             forced=forced,
             steering=steering,
             steerable=bool(steering.any()),
+            prompt=prompt,
             noise=noise,
             spans=np.diff(times, prepend=-1.0).repeat(len(limited)),
             limited=limited,
             near=near,
             quantile=-float(stdtrit(belief.freedom, spec.design.risk)),
             limits=(limits + reserve * [[1], [-1]]).take(each_row, axis=1),
-            approach=(_APPROACH * limits + (1 - _APPROACH) * seen).take(each_row, axis=1),
+            approach=(approach * limits + (1 - approach) * seen).take(each_row, axis=1),
         )
 
 

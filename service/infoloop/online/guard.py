@@ -7,16 +7,16 @@ import numpy as np
 
 from infoloop.arrays import Array, kernel
 from infoloop.notices import Notice
-from infoloop.online import envelope
 from infoloop.online.actuators import Actuators
 from infoloop.online.belief import Belief
+from infoloop.online.envelope import Envelope
 from infoloop.online.fence import Fence
 from infoloop.online.horizon import Horizon
 from infoloop.online.knots import Knots
 from infoloop.online.learner import Learner
 from infoloop.online.prospect import Prospect
 from infoloop.online.region import Region
-from infoloop.online.rules import Rules
+from infoloop.online.signals import Signals
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 from infoloop.online.steering import steered
@@ -24,15 +24,13 @@ from infoloop.online.steering import steered
 # An excess, in rooms, above which a plan is not safe.
 _TOLERANCE = 0.05
 # A model with fewer degrees of freedom is a worse guide than the measurements alone.
-_LEAST_FREEDOM = 45
+_LEAST_FREEDOM = 60
 # Squared errors, over so many steps, this many times larger than expected mean that the plant has changed.
 _UNREST_STEPS, _UNREST = 16, 4.0
 # The longest that an ending or a recovery may steer, in memories of the plant, and the range of a memory in steps.
 _TAPER, _TAPER_MEMORY = 4, (12, 256)
-# The most steps that a plan is followed for.
-_PLAN_LIFE = 3
-# A probe changes sides this seldom, so that it stirs slow modes as well as fast ones.
-_PROBE_SWITCH_RATE = 0.15
+# The most steps that a plan is followed for, and that an envelope serves.
+_PLAN_LIFE, _ENVELOPE_LIFE = 3, 4
 
 NO_SAFE_PLAN = Notice("no_safe_plan", "no input is sure to keep the outputs inside their limits; this is the safest")
 BLIND = Notice("missing_values", "readings are missing or wild, so the limits cannot be watched; exploring has paused")
@@ -49,8 +47,9 @@ class Guard(Stateful):
     vague to vouch even for rest, it probes with a random input. Every input stays within the `envelope` of evidence.
     """
 
-    def __init__(self, spec: SessionSpec, actuators: Actuators, rules: Rules, looks_ahead: bool) -> None:
-        self.spec, self.actuators, self.rules = spec, actuators, rules
+    def __init__(self, spec: SessionSpec, actuators: Actuators, signals: Signals, looks_ahead: bool) -> None:
+        self.spec, self.actuators = spec, actuators
+        self.envelope = Envelope(actuators, signals, spec.model.max_delay)
         self.plan_life, self.longest_life = 0, _PLAN_LIFE if looks_ahead else 1
         self.fence: Fence | None = None
         self.limits = np.array(
@@ -80,15 +79,16 @@ class Guard(Stateful):
             self.next_renewal = min(self.next_renewal, self.fence.made + _UNREST_STEPS // 2)
 
     def renew(self, learner: Learner, knots: Knots) -> None:
-        """Build a new fence if one is due, or if plans have other knots now."""
+        """Build a new fence if one is due, or if plans have other knots now; and keep the envelope up to date."""
         posterior, history = learner.guard, learner.history
         if self.fence and self.fence.knots.reach != knots.reach:
             self.fence, self.plan_life = None, 0
-        if not posterior or (self.fence and history.length < self.next_renewal):
-            return
-        if posterior.freedom >= _LEAST_FREEDOM and posterior.excited:
+        due = not self.fence or history.length >= self.next_renewal
+        if due and posterior and posterior.freedom >= _LEAST_FREEDOM and posterior.excited:
             self.fence = Fence(self.spec, Belief(posterior), knots, self.limits - learner.origin, history)
             self.next_renewal = history.length + posterior.shelf_life(least=4)
+        if due or history.length % _ENVELOPE_LIFE == 0:
+            self.envelope.renew(history, self.limits - learner.origin, self.fence is not None and self.fence.prompt)
 
     def choose(
         self, learner: Learner, horizon: Horizon, t: int, previous: Array, explore: Explore | None
@@ -96,12 +96,11 @@ class Guard(Stateful):
         """The next input, and what is wrong. Without `explore` the input only keeps the outputs safe."""
         history, inputs, fence = learner.history, len(previous), self.fence
         notice, explore = BLIND if self.blind > 1 else None, None if self.blind else explore
-        limits = self.limits - learner.origin
-        pushes = envelope.pushing(history, limits, self.spec.model.max_delay, self.actuators.change)
+        pushes = self.envelope.follow(previous)
         prospect = fence.ahead(history, self.unrest) if fence and history.known >= fence.belief.depth else None
         if not (fence and prospect):
             return self._probe(learner, t, pushes) if explore else np.zeros(inputs), notice
-        region = Region(self.actuators, fence.knots, previous, self._amplitude(learner, fence), pushes)
+        region = Region(self.actuators, fence.knots, previous, self._amplitude(fence), pushes)
         steerable, excess = prospect.terms.steerable, math.inf
         if explore and steerable:
             # The last plan goes on if it is young and still safe; otherwise a new one is searched.
@@ -127,8 +126,8 @@ class Guard(Stateful):
             planned = halted = prospect.paths(horizon.plan)
         return first + _share(prospect, safe, planned, halted) * (u - first), notice
 
-    def _amplitude(self, learner: Learner, fence: Fence) -> Array:
-        amplitude = envelope.planning(learner.history, self.spec.model.max_delay)
+    def _amplitude(self, fence: Fence) -> Array:
+        amplitude = self.envelope.amplitude
         if not (steps := max(self.stopping, self.troubled)):
             return amplitude
         # Steering can put off the return to rest for ever, and a flawed model's can keep the trouble going that it is
@@ -146,14 +145,7 @@ class Guard(Stateful):
         return plan[: len(self.spec.inputs)], paths
 
     def _probe(self, learner: Learner, t: int, pushes: Array, unseen: bool = False) -> Array:
-        """A binary input, which also turns where it would push too far."""
-        history = learner.history
-        amplitude = envelope.probing(history, self.limits - learner.origin, self.spec.model.max_delay, unseen)
-        low, high = self.actuators.within(amplitude)
-        # A one-sided input counts as up once it has left rest, though its push may hold it far below `high`.
-        up = self.rules.heading_up(history, t, _PROBE_SWITCH_RATE, (low + high) / 20)
-        up = np.where(up, high <= pushes[1], low < pushes[0])
-        return np.where(up, np.minimum(high, pushes[1]), np.maximum(low, pushes[0]))
+        return self.envelope.probe(learner.history, self.limits - learner.origin, t, pushes, unseen)
 
 
 def _share(prospect: Prospect, safe: Array, planned: Array, halted: Array) -> float:

@@ -19,7 +19,7 @@ from infoloop.online.spec import SessionSpec
 _FREE_PLAN, _RATE_LIMITED_PLAN, _GUARDED_PLAN = (32, 216), (24, 72), (24, 48)
 _LONGEST_REACH = 1024
 # The weight of information at the end of a plan. Under limits far plans are seldom played, so it is less.
-_DISCOUNT, _GUARDED_DISCOUNT = 0.6, 1e-3
+_DISCOUNT, _GUARDED_DISCOUNT = 0.6, 1e-5
 
 
 class Horizon(Stateful):

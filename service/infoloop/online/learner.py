@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from infoloop.arrays import Array
+from infoloop.online.aftermath import Aftermath
 from infoloop.online.audit import Opening
 from infoloop.online.history import History
 from infoloop.online.orders import Archive, OrderSearch
@@ -15,8 +16,6 @@ from infoloop.online.spec import SessionSpec
 
 RECENT_ROWS = 400
 _MOST_RESTARTS = 4
-# An error of so many deviations is a shock, to a guard of so many degrees of freedom.
-_SHOCK, _SETTLED = 6.0, 150
 # Orders are chosen again when the data have grown by this share, and after a pause: without a model, and with one.
 _REVIEW, _PAUSES = 1 / 6, (2, 8)
 # The guard has more lags than the data ask for, so that its uncertainty covers modes that have not shown yet.
@@ -51,13 +50,16 @@ class Learner(Stateful):
         )
         self.next_review, self.guards_turn = 0, False
         self.history = History(outputs, inputs, RECENT_ROWS + max(posterior.depth for posterior in self._posteriors()))
-        self.screen = Screen(outputs)
+        self.screen, self.aftermath = Screen(outputs), Aftermath()
         self.opening: Opening | None = Opening(outputs, inputs)
         self.origin, self.anchored = np.full(outputs, np.nan), False
-        self.information = 0.0
+        self.information, self.absorbed = 0.0, 0
 
     def observe(self, x: Array, gap: bool = False) -> None:
-        """Take a measurement, in which NaN is missing. `gap` says that samples were lost before it."""
+        """Screen a measurement, in which NaN is missing. `gap` says that samples were lost before it.
+
+        `absorb` and `review` are to follow before the next one.
+        """
         history = self.history
         if gap:
             history.interrupt()
@@ -70,11 +72,21 @@ class Learner(Stateful):
         if suspect_was_real:
             known, measured = history.counts[history.now - 1]
             self._learn(history.now - 2, known, measured, suspicion)
-        self._learn(history.now - 1, history.known, history.measured, self.screen.surprise)
-        if self.archive and history.length >= self.next_review:
-            self._review(self.archive)
         if self.opening:
             self.opening.append(x, gap, last_was_wild=suspect_was_real is False)
+
+    def absorb(self) -> None:
+        """Learn from the newest measurement, unless that is done."""
+        if self.absorbed < (history := self.history).length:
+            self.absorbed = history.length
+            self._learn(history.now - 1, history.known, history.measured, self.screen.surprise)
+
+    def review(self) -> None:
+        """Absorb the newest measurement, and look again at the orders and at the first rows when that is due."""
+        self.absorb()
+        if self.archive and self.history.length >= self.next_review:
+            self._choose_orders(self.archive)
+        if self.opening:
             self._audit(self.opening)
 
     def hold(self, u: Array) -> None:
@@ -88,6 +100,7 @@ class Learner(Stateful):
         gap = True
         for reading, held, total in zip(x, np.nan_to_num(u), u.sum(axis=1), strict=True):
             self.observe(reading, gap)
+            self.review()
             self.hold(held)
             gap = math.isnan(total)
 
@@ -108,23 +121,23 @@ class Learner(Stateful):
         return None
 
     def _learn(self, at: int, known: float, measured: float, surprise: float) -> None:
-        """Update each posterior for which the rows up to the one after `at` are whole.
+        """Update each posterior for which the rows up to the one after `at` are whole, and no knock has spoilt them.
 
-        A memory too short to determine a posterior is lengthened. Under limits, a settled model counts a great
-        `surprise` for less, or one knock to the rig would leave it too vague to explore ever again.
+        Stated orders without limits get the plain least-squares fit. A memory too short to determine a posterior is
+        lengthened.
         """
         model, forgetting = self.model, self.spec.model.forgetting
-        shaken = surprise > _SHOCK and self.guard and self.guard.freedom > _SETTLED
-        scale = max(_SHOCK / surprise, 1e-2) if shaken else 1.0
+        if self.archive and (longest := self.guard or model) and self.aftermath.covers(surprise, longest):
+            return
         lags = min(_MEASURED_LAGS, model.ar_order if model else _MEASURED_LAGS)
         if model and known > model.depth and measured > (model.ar_order if self.stated else lags):
-            self.information += model.update(self.history, at, max(forgetting, 1 - 1 / (2 * model.size)), scale)
+            self.information += model.update(self.history, at, max(forgetting, 1 - 1 / (2 * model.size)))
         if self.archive and measured > lags:
             for posterior in (self.guard, *self.archive.tiers):
                 if posterior and known > posterior.depth:
-                    posterior.update(self.history, at, max(forgetting, 1 - 1 / (2 * posterior.size + 40)), scale)
+                    posterior.update(self.history, at, max(forgetting, 1 - 1 / (2 * posterior.size + 40)))
 
-    def _review(self, archive: Archive) -> None:
+    def _choose_orders(self, archive: Archive) -> None:
         """Choose the orders again, a stage each step: often at first, and ever more rarely unless rows fade."""
         if self.stated or self.guards_turn:
             self.guard = self.guard_search.advance(archive, self.guard)

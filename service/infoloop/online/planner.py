@@ -25,13 +25,12 @@ class Planner(Stateful):
         self.spec, self.actuators, self.rules = spec, actuators, rules
         self.looks_ahead = spec.design.objective == "parameters" and spec.design.horizon != 1
         self.horizon = Horizon(spec, actuators)
-        self.guard = Guard(spec, actuators, rules, self.looks_ahead) if spec.limited else None
+        self.guard = Guard(spec, actuators, rules.signals, self.looks_ahead) if spec.limited else None
         self.programme = Programme(spec, actuators, rules.signals) if spec.design.objective == "environments" else None
         self.restarts = 0
 
     def choose(self, learner: Learner, x: Array, t: int, previous: Array, ending: bool) -> tuple[Array, Notice | None]:
         """The input to follow `previous` after the measurement x_t, and why it does not explore, if it does not."""
-        self._renew(learner)
         if self.programme:
             self.programme.advance(self.guard, t)
         if guard := self.guard:
@@ -48,7 +47,7 @@ class Planner(Stateful):
             return self.horizon.advance(*quadratic, previous), None
         return self._wish(learner, t, self.actuators.low, self.actuators.high, previous), None
 
-    def _renew(self, learner: Learner) -> None:
+    def renew(self, learner: Learner) -> None:
         """Freeze the posteriors anew when they are due."""
         guard = self.guard
         if self.restarts != learner.restarts:

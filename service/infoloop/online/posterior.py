@@ -56,18 +56,15 @@ class Posterior(Stateful):
         """The steps for which a frozen copy serves: until the data have grown by a twelfth, or more if it is large."""
         return int(min(max(self.weight / 12, self.size / 8, least), 5000))
 
-    def update(self, history: History, at: int, forgetting: float, scale: float = 1.0) -> float:
-        """Learn from the measurement that follows row `at`. Returns the nats that it gave about Theta.
-
-        A `scale` below 1 takes the row's noise to be larger by that factor.
-        """
+    def update(self, history: History, at: int, forgetting: float) -> float:
+        """Learn from the measurement that follows row `at`. Returns the nats that it gave about Theta."""
         if forgetting < 1 and factor.fade(self.factor, self.energy, self.peak, self.first_input, self.size, forgetting):
             self.weight *= forgetting
             self.squared_weight *= forgetting**2
         self.samples += 1
         self.weight += 1
         self.squared_weight += 1
-        return self.outputs * factor.absorb(self.factor, self.energy, history.rows, at, self._columns, self.size, scale)
+        return self.outputs * factor.absorb(self.factor, self.energy, history.rows, at, self._columns, self.size)
 
     def forecast(self, history: History, resolution: Array, out: Array) -> float:
         """Write the mean and scale that were expected of the newest measurement. Returns its error in such scales."""

@@ -33,6 +33,8 @@ class Terms(NamedTuple):
     """(plan, rows): the mean model's, with zeros for the rows that cannot be steered."""
     steerable: bool
     """Whether any can."""
+    prompt: bool
+    """Whether one of the first few times can."""
     noise: Array
     """(times, limited): variances."""
     spans: Array

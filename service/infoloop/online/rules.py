@@ -25,11 +25,12 @@ class Rules:
             case "prbs" | "multisine" | "chirp":
                 return across(low, high, self.signals.at(objective, t))
             case "binary_noise":
-                return np.where(self.heading_up(learner.history, t, design.switch_rate, (low + high) / 2), high, low)
+                return np.where(self._heading_up(learner.history, t, design.switch_rate, (low + high) / 2), high, low)
             case "paper":
                 objective = "parameters" if 2 * t < (self._spec.stop.max_steps or 0) else "noise"
         if objective in ("random", "environments") or not model or not warmed_up(model, learner.history.known):
             return self.random(t, low, high)
+        learner.absorb()
         if self._actuators.rate_limited:
             low, high = np.clip([low, high], *self._actuators.within_reach(previous))
         if objective == "noise":
@@ -39,7 +40,7 @@ class Rules:
     def random(self, t: int, low: Array, high: Array) -> Array:
         return np.where(self.signals.at("binary", t) > 0, high, low)
 
-    def heading_up(self, history: History, t: int, switch_rate: float, middle: Array) -> Mask:
+    def _heading_up(self, history: History, t: int, switch_rate: float, middle: Array) -> Mask:
         """Which inputs head up next, if each turns with this probability a step."""
         recent = history.u(2)
         heading = recent[-1] - recent[0] if self._actuators.rate_limited else np.zeros(len(middle))

@@ -10,6 +10,8 @@ from infoloop.online.spec import SessionSpec
 # Gaussian signals reach 1 at this many standard deviations, and are cut there.
 GAUSSIAN_PEAK = 3.5
 _BLOCK = 256
+# A slow binary signal holds each side for so many steps.
+_HOLDS = 10, 26
 # x^15 + x^14 + 1 is primitive, so its shift register runs through every state but zero.
 _REGISTER, _TAP = 15, 14
 
@@ -22,7 +24,7 @@ class Signals:
         self._blocks: dict[str, tuple[int, Array]] = {}
 
     def at(self, kind: str, t: int) -> Array:
-        """One row of `uniform`, `binary`, `gaussian`, `prbs`, `multisine` or `chirp`."""
+        """One row of `uniform`, `binary`, `slow`, `gaussian`, `prbs`, `multisine` or `chirp`."""
         number, row = divmod(t, _BLOCK)
         held = self._blocks.get(kind)
         if held is None or held[0] != number:
@@ -37,6 +39,9 @@ class Signals:
                 return rng.uniform(-1, 1, shape)
             case "binary":
                 return rng.choice([-1.0, 1.0], shape)
+            case "slow":
+                turns = rng.integers(*_HOLDS, shape).cumsum(axis=0) - rng.integers(_HOLDS[0], size=self._inputs)
+                return rng.choice([-1.0, 1.0], self._inputs) * (-1.0) ** (turns[:, None] <= t % _BLOCK).sum(axis=0)
             case "gaussian":
                 return np.clip(rng.standard_normal(shape) / GAUSSIAN_PEAK, -1, 1)
             case "prbs":

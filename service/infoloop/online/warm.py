@@ -9,7 +9,7 @@ from infoloop.online.spec import SessionSpec
 def warm_up() -> None:
     """Run a small plant under each kind of planner, so that every kernel is compiled, or loaded from the cache."""
     rng = np.random.default_rng(0)
-    for limit, design, steps in ((1.0, {}, 140), (None, {}, 30), (None, {"objective": "paper"}, 50)):
+    for limit, design, steps in ((1.0, {}, 160), (None, {}, 30), (None, {"objective": "paper"}, 50)):
         spec = {
             "inputs": [{"name": name, "min": -1, "max": 1} for name in "uv"],
             "outputs": [{"name": "x", "max": limit}],
@@ -19,5 +19,5 @@ def warm_up() -> None:
         }
         experiment, x = Experiment(SessionSpec.model_validate(spec)), 0.0
         # A late disturbance makes the guard steer.
-        for drive in rng.normal(0, 0.01, steps) + 0.3 * (np.arange(steps) > 125):
+        for drive in rng.normal(0, 0.01, steps) + 0.3 * (np.arange(steps) > 145):
             x = 0.8 * x + sum(experiment.step([x]).u) + drive

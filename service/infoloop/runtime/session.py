@@ -48,6 +48,7 @@ class Session:
         self._count_crossings = count_crossings
         self._last: Entry | None = None
         self._slow_steps = 0
+        self._preparing = 0.0
         self.record = record
         self.experiment: Experiment | None = None
         self.lock = asyncio.Lock()
@@ -92,7 +93,7 @@ class Session:
         except DataError:
             self.experiment = experiment
             raise
-        seconds = time.perf_counter() - start
+        seconds, self._preparing = self._preparing + time.perf_counter() - start, 0.0
         self.unsaved += seconds
         self._slow_steps = self._slow_steps + 1 if seconds > _SLOW_SECONDS else 0
         notice = orjson.dumps(reply.notice).decode() if reply.notice else None
@@ -121,6 +122,13 @@ class Session:
         if crossings:
             self._count_crossings(crossings)
         return entry
+
+    def prepare(self) -> None:
+        """Do the next step's work as far as it needs no measurement, unless somebody else is using the session."""
+        if (experiment := self.experiment) and not self.lock.locked() and not self.slow:
+            self.experiment, start = None, time.perf_counter()
+            experiment.prepare()
+            self.experiment, self._preparing = experiment, self._preparing + time.perf_counter() - start
 
     def current(self, last: Entry | None) -> Experiment | None:
         """The experiment, if it has seen `last`, an entry that was the journal's newest a moment ago."""

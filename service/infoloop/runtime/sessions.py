@@ -22,6 +22,7 @@ from infoloop.runtime.session import Session
 from infoloop.runtime.waiting import wait_at_most
 from infoloop.store import journal, sessions
 from infoloop.store.database import Database, StorageError, explain
+from infoloop.store.journal import Entry
 from infoloop.store.sessions import Record
 
 # A snapshot is due once a load would have to repeat this much computing, plus a share for the snapshot's own size.
@@ -106,7 +107,7 @@ class Sessions:
         if session is None or session.lock.locked() or session.slow or not self._database.local:
             return None
         entry = session.try_step(step)
-        return None if entry is None or session.unflushed else reply_in(entry)
+        return None if entry is None or session.unflushed else _reply(session, entry)
 
     async def step(self, id: str, step: Step) -> StepReply:
         """Answer a step. The reply is in the journal by the time it is returned."""
@@ -117,8 +118,8 @@ class Sessions:
             # Threads that compute side by side spend most of their time handing the interpreter to each other.
             draft = None if self._database.local or session.slow else session.draft(step)
             if draft and await self._commits.append(draft[0]):
-                return reply_in(session.accept(*draft))
-            return reply_in(await self._database.offload(session.step, step))
+                return _reply(session, session.accept(*draft))
+            return _reply(session, await self._database.offload(session.step, step))
 
     async def find(self, id: str) -> Record:
         return await self._database.call(find, self._database, id)
@@ -220,3 +221,9 @@ class Sessions:
             except (StorageError, MemoryError) as error:
                 logger.error("cannot save snapshots", extra={"cause": explain(error)})
             self._evict(idle=self._limits.idle_seconds)
+
+
+def _reply(session: Session, entry: Entry) -> StepReply:
+    """The session prepares for its next step once this reply has left, and those of all other steps that have come."""
+    asyncio.get_running_loop().call_soon(session.prepare)
+    return reply_in(entry)
