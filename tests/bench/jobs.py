@@ -24,7 +24,7 @@ def rows(quick):
             "client, binary": lambda: client.isa(x, u).result(),
             "JSON": lambda: client.job(client.request("POST", "/v1/isa", content=body).json()["id"]).result(),
         }
-        seconds = interleaved(calls, rounds=1 if quick else 5)
+        seconds = interleaved(calls, rounds=1 if quick else 15)
         used = {name: min(processor_seconds(call) for _ in range(2)) for name, call in calls.items()}
         for name, taken in seconds.items():
             row = {f"isa, 18 x {len(x):,}": name, "time": duration(taken), "ratio": taken / seconds["library"]}

@@ -185,6 +185,16 @@ def _lower_priority(pid: int, niceness: int) -> None:
             os.sched_setscheduler(pid, os.SCHED_IDLE, os.sched_param(0))
 
 
+def _widen(*pipes: int) -> None:
+    """Through Linux's usual 64 KiB, a large array costs hundreds of turns between the two processes."""
+    if sys.platform == "linux":
+        import fcntl
+
+        for pipe in pipes:
+            with suppress(OSError):  # The system may allow less.
+                fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1 << 20)
+
+
 def _send(pipe: IO[bytes], message: object) -> None:
     # Large bytes and arrays go to the pipe with no copy, and so without holding the interpreter's lock.
     pickle.dump(message, pipe, protocol=5)
@@ -209,6 +219,7 @@ def _serve() -> None:
     # Signals to the whole process group are for the parent, which puts its jobs back in the queue.
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    _widen(0, 1)
     _parent = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # A library's print must not land in the pipe.
     calls: queue.SimpleQueue[tuple[Callable[..., object], tuple[Any, ...]]] = queue.SimpleQueue()
