@@ -16,7 +16,8 @@ import socket
 import time
 from array import array
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
+from functools import partial
 from multiprocessing import get_context
 
 import numpy as np
@@ -107,13 +108,18 @@ def drive(motors, period, end):
     return np.reshape(steps, (-1, 3)).T
 
 
-def separate(url, seconds):
-    plant, body, done, end = arx_ipa(0), io.BytesIO(), 0, time.monotonic() + seconds
+def isa_request():
+    plant, body = arx_ipa(0), io.BytesIO()
     u = np.random.default_rng(0).uniform(-0.2, 0.2, (50_000, 18))
     np.savez(body, x=plant.play(u), u=u)
+    return body.getvalue()
+
+
+def send_jobs(url, seconds):
+    body, done, end = isa_request(), 0, time.monotonic() + seconds
     with Client(url) as client:
         while time.monotonic() < end:
-            job = client.request("POST", "/v1/isa", content=body.getvalue()).json()
+            job = client.request("POST", "/v1/isa", content=body).json()
             while job["state"] in ("queued", "running") and time.monotonic() < end:
                 job = client.request("GET", f"/v1/jobs/{job['id']}", params={"wait": 1, "result": False}).json()
             assert job["state"] != "failed", job
@@ -122,48 +128,69 @@ def separate(url, seconds):
     return done
 
 
-def run_motors(server, ids, period, seconds):
+def beside_sent_jobs(server, seconds, measure):
+    with ProcessPoolExecutor(1, get_context("spawn")) as other:
+        done = other.submit(send_jobs, server.url, seconds + 2)
+        return measure() | {"ISA jobs done": done.result()}
+
+
+def beside_queued_jobs(server, seconds, measure):
+    body = isa_request()
+    with Client(server.url) as client:
+        while server.metric('infoloop_jobs{state="queued"}') < 3 * seconds:
+            client.request("POST", "/v1/isa", content=body)
+    before, figures = server.metric('infoloop_jobs{state="done"}'), measure()
+    assert server.metric('infoloop_jobs{state="queued"}'), "the jobs ran out"
+    assert not server.metric('infoloop_jobs{state="failed"}')
+    return figures | {"ISA jobs done": int(server.metric('infoloop_jobs{state="done"}') - before)}
+
+
+def run_motors(servers, ids, period, seconds):
+    def spent():
+        return sum(server.metric("process_cpu_seconds_total") for server in servers)
+
     start, offsets = time.monotonic() + 2, random.Random(0)
     joined, end = start + seconds / 6, start + seconds
-    motors = [Motor(server, id, k, offsets.uniform(start, joined)) for k, id in enumerate(ids)]
+    motors = [Motor(servers[k % len(servers)], id, k, offsets.uniform(start, joined)) for k, id in enumerate(ids)]
     gc.freeze()  # A full collection here would count as latency.
-    spent = server.metric("process_cpu_seconds_total")
+    before = spent()
     due, lateness, latencies = drive(motors, period, end)
-    spent, elapsed = server.metric("process_cpu_seconds_total") - spent, time.monotonic() - joined
+    cpu, elapsed = spent() - before, time.monotonic() - joined
     latencies = latencies[due >= joined]
     tails = {name: duration(np.quantile(latencies, q)) for name, q in {"median": 0.5, "p99": 0.99, "worst": 1}.items()}
     return {
         "steps a second": len(latencies) / elapsed,
         **tails,
         "sent late, p99": duration(np.quantile(lateness, 0.99)),
-        "server CPU a step": duration(spent / len(due)),
+        "server CPU a step": duration(cpu / len(due)),
+        "server MB": servers[0].resident_bytes() // 2**20,
     }
 
 
-def lab(server, sessions, limits, earlier, period, seconds):
+def lab(servers, sessions, limits, earlier, jobs, seconds):
     spec, u = dc_motor(0).spec(limits=limits), np.random.default_rng(0).uniform(-12, 12, (earlier, 1))
     if earlier:
         spec["start_from"] = {"x": dc_motor(0).play(u).tolist(), "u": u.tolist()}
-    ids = [server.http.post("/v1/sessions", json=spec).json()["id"] for _ in range(sessions)]
-    with ProcessPoolExecutor(1, get_context("spawn")) as other:
-        jobs = other.submit(separate, server.url, seconds + 2) if period else None
-        figures = run_motors(server, ids, period, seconds)
-        done = jobs and jobs.result()
+    ids = [servers[k % len(servers)].http.post("/v1/sessions", json=spec).json()["id"] for k in range(sessions)]
+    measure = partial(run_motors, servers, ids, 0.1 if jobs else 0, seconds)
+    beside = {"queued": beside_queued_jobs, "sent": beside_sent_jobs}
     return {
+        "servers": len(servers),
         "sessions": sessions,
         "output limits": "yes" if limits else "no",
         "earlier samples": earlier,
-        "rate": f"{1 / period:g} Hz" if period else "no pause",
-        "ISA jobs done": done,
-        **figures,
-        "server MB": server.resident_bytes() // 2**20,
+        "rate": "10 Hz" if jobs else "no pause",
+        "jobs": jobs,
+        **(beside[jobs](servers[0], seconds, measure) if jobs else measure() | {"ISA jobs done": None}),
     }
 
 
 def rows(quick):
     for kind in LABS if postgres_programs() and not quick else ["SQLite"]:
         with Postgres() if kind == "PostgreSQL" else nullcontext() as postgres:
-            for *sessions, period in LABS[kind][:1] if quick else LABS[kind]:
-                with Server(db=postgres and postgres.new_database()) as server:
-                    seconds = 30 if period and not quick else 6
-                    yield {"database": kind, **lab(server, *sessions, period, seconds)}
+            for count, *sessions, jobs in LABS[kind][:1] if quick else LABS[kind]:
+                with ExitStack() as stack:
+                    first = stack.enter_context(Server("--workers", 1, db=postgres and postgres.new_database()))
+                    others = [stack.enter_context(Server("--workers", 0, db=first.db)) for _ in range(count - 1)]
+                    seconds = 30 if jobs and not quick else 6
+                    yield {"database": kind, **lab([first, *others], *sessions, jobs, seconds)}

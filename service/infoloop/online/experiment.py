@@ -174,7 +174,7 @@ class Experiment(Stateful):
     def _gauge(self, t: int) -> None:
         if t >= self.next_gauging and self.gauge.advance(self.learner):
             samples = self.learner.model.weight if self.learner.model else 0
-            pause = samples / 25 if self.spec.stop.relative_error else max(samples / 6, 6 * self.gauge.stages)
+            pause = samples / 25 if self.spec.stop.relative_error else max(samples / 4, 12 * self.gauge.stages)
             self.next_gauging = t + 2 + int(pause)
 
     def _reason_to_end(self, t: int, played: Played | None) -> str | None:

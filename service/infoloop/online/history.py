@@ -67,9 +67,8 @@ class History(Stateful):
         """The kept measurements, without stand-ins and without the newest `skip`. There is at least one row."""
         self.counts[self.now, 1] = self.measured
         x = self.x(self.keep)
-        real = self.counts[self.now + 1 - len(x) : self.now + 1, 1] > 0
-        real[max(len(x) - skip, 0) :] = False
-        return x[real] if real.any() else np.nan_to_num(x[:1])
+        real = _where_measured(x, self.counts[self.now + 1 - len(x) : self.now + 1 - min(skip, len(x))])
+        return real if len(real) else np.nan_to_num(x[:1])
 
     def u(self, count: int) -> Array:
         """The inputs that led to those measurements."""
@@ -122,3 +121,13 @@ def _start_row(rows: Array, now: int, x: Array) -> None:
             trace = fading * rows[now - 1, at] + (1 - fading) * rows[now - 2, i]
             # Denormal numbers are slow.
             rows[now, at] = trace if abs(trace) > 1e-120 else 0.0
+
+
+@kernel
+def _where_measured(x: Array, counts: Array) -> Array:
+    kept, count = np.empty((len(counts), x.shape[1])), 0
+    for t in range(len(counts)):
+        for j in range(x.shape[1]):
+            kept[count, j] = x[t, j]
+        count += counts[t, 1] > 0
+    return kept[:count]

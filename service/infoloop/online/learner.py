@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from infoloop.arrays import Array
+from infoloop.arrays import Array, kernel
 from infoloop.online.aftermath import Aftermath
 from infoloop.online.audit import Opening
 from infoloop.online.history import History
@@ -106,8 +106,7 @@ class Learner(Stateful):
 
     def output_weights(self) -> Array:
         """One over each output's recent standard deviation, by which outputs of any unit can be compared."""
-        spread = self.history.readings().std(axis=0)
-        return 1 / np.where(spread > 0, spread, np.inf)
+        return _inverse_deviations(self.history.readings())
 
     def _posteriors(self) -> list[Posterior]:
         tiers = self.archive.tiers if self.archive else []
@@ -158,3 +157,16 @@ class Learner(Stateful):
             self.take(*cleaned)
         elif opening.full:
             self.opening = None
+
+
+@kernel
+def _inverse_deviations(x: Array) -> Array:
+    """Zero for a column that is constant."""
+    weights = np.zeros(x.shape[1])
+    for j in range(x.shape[1]):
+        total = squares = 0.0
+        for t in range(len(x)):
+            total, squares = total + (x[t, j] - x[0, j]), squares + (x[t, j] - x[0, j]) ** 2
+        if squares > 0:
+            weights[j] = len(x) / np.sqrt(len(x) * squares - total**2)
+    return weights

@@ -1,5 +1,7 @@
 """Choosing the orders from the data as it comes."""
 
+from functools import lru_cache
+
 import numpy as np
 
 from infoloop.arrays import Indices
@@ -11,6 +13,8 @@ from infoloop.online.spec import MAX_ORDER, SessionSpec
 
 # Deep archives have at most about this many columns, unless stated orders or guarded delays need more.
 _COLUMNS = 160
+
+_Range = tuple[int, int]
 
 
 class Archive(Stateful):
@@ -75,18 +79,19 @@ class OrderSearch(Stateful):
         stage, self.stage = self.stage, 0
         if not (tier := archive.best(self.lowest[1])):
             return present
-        highest = np.minimum(self.highest, [tier.ar_order, tier.input_order])
-        candidates = np.clip(np.arange(tier.depth + 1)[:, None], self.lowest, highest)
-        orders = np.minimum(self.orders, highest).tolist()
+        highest = min(self.highest[0], tier.ar_order), min(self.highest[1], tier.input_order)
+        orders = list(map(min, self.orders, highest))
         if stage == 3:
-            orders = np.minimum(np.add(orders, self.spare), highest).tolist()
-            return self._final(tier, orders, present)
+            return self._final(
+                tier, [min(order + self.spare, most) for order, most in zip(orders, highest, strict=True)], present
+            )
+        ar_range, input_range = zip(self.lowest, highest, strict=True)
         if stage == 1:
             # An input effect that is delayed may have gone unseen, and the AR order with it.
-            candidates[:, 0] = np.clip(max(orders[0], 2), self.lowest[0], highest[0])
+            ar_range = (min(max(orders[0], 2, self.lowest[0]), highest[0]),) * 2
         elif stage == 2:
-            candidates[:, 1] = orders[1]
-        found = _best_nested(tier, candidates, self.traced)
+            input_range = orders[1], orders[1]
+        found = _best_nested(tier, ar_range, input_range, self.traced)
         if found or stage:
             self.orders, self.stage = found or orders, stage + 1
         return present
@@ -107,24 +112,33 @@ def _volume(posterior: Posterior) -> float:
     return factor.residual_volumes(posterior.factor, posterior.energy, posterior.outputs)[-1]
 
 
-def _best_nested(tier: Posterior, orders: Indices, traced: bool) -> list[int] | None:
+def _best_nested(tier: Posterior, ar_range: _Range, input_range: _Range, traced: bool) -> list[int] | None:
     """The best of models that each contain the one before. One factor, with its columns in that order, scores all."""
     outputs, rows = tier.outputs, tier.weight
-    fixed = len(lag_columns(outputs, tier.inputs, 0, 0, traced)) - outputs
-    sizes = fixed + orders[:, 0] * outputs + orders[:, 1] * tier.inputs
-    if not (count := int(np.sum(sizes + outputs + 2 + sizes // 8 < rows))):
+    orders, sizes, columns = _nested(outputs, tier.inputs, ar_range, input_range, traced)
+    if not (count := np.count_nonzero(sizes + sizes // 8 < rows - outputs - 2)):
         return None
-    orders, sizes = orders[:count], sizes[:count]
-    chosen = tier.positions(_in_order_of_entry(orders, outputs, tier.inputs, traced))
+    sizes, chosen = sizes[:count], tier.positions(np.concatenate([columns[: sizes[count - 1]], columns[-outputs:]]))
     energy = tier.energy[chosen]
     volumes = factor.residual_volumes(factor.select(tier.factor, tier.energy, chosen), energy, outputs)[sizes]
-    return orders[np.argmin(volumes + (2 * sizes + outputs + 1) * outputs / (rows - sizes - outputs - 1))].tolist()
+    return orders[(volumes + (2 * sizes + outputs + 1) * outputs / (rows - outputs - 1 - sizes)).argmin()].tolist()
 
 
-def _in_order_of_entry(orders: Indices, outputs: int, inputs: int, traced: bool) -> Indices:
+@lru_cache(1024)
+def _nested(
+    outputs: int, inputs: int, ar_range: _Range, input_range: _Range, traced: bool
+) -> tuple[Indices, Indices, Indices]:
+    """Orders that rise together through their ranges, their models' sizes, and the columns in their order of entry."""
+    lowest, highest = np.transpose([ar_range, input_range])
+    orders = np.clip(np.arange(highest.max() + 1)[:, None], lowest, highest)
     ar_order, input_order = orders[-1]
     x_entry = np.searchsorted(orders[:, 0], np.arange(ar_order), side="right").repeat(outputs)
     u_entry = np.searchsorted(orders[:, 1], np.arange(input_order)[::-1], side="right").repeat(inputs)
     columns = lag_columns(outputs, inputs, ar_order, input_order, traced)
     entry = np.concatenate([x_entry, u_entry, np.full(outputs, len(orders))])
-    return columns[np.argsort(np.append(np.zeros(len(columns) - len(entry)), entry), kind="stable")]
+    fixed = len(columns) - len(entry)
+    return (
+        orders,
+        fixed + orders @ [outputs, inputs],
+        columns[np.argsort(np.append(np.zeros(fixed), entry), kind="stable")],
+    )

@@ -19,6 +19,7 @@ from infoloop.runtime.log import find
 from infoloop.runtime.messages import Details, Step, StepReply, Summary, reply_in
 from infoloop.runtime.refusals import Busy, Conflict
 from infoloop.runtime.session import Session
+from infoloop.runtime.spare_time import SpareTime
 from infoloop.runtime.waiting import wait_at_most
 from infoloop.store import journal, sessions
 from infoloop.store.database import Database, StorageError, explain
@@ -55,6 +56,7 @@ class Sessions:
         self._limits = limits
         self._append = journal.appender(database)
         self._commits = Commits(database)
+        self._spare_time = SpareTime()
         self._held: dict[str, Session] = {}
         self._creating = asyncio.Lock()
         self.crossings = Counter("infoloop_limit_crossings", "Measurements outside an output limit", registry=None)
@@ -107,7 +109,7 @@ class Sessions:
         if session is None or session.lock.locked() or session.slow or not self._database.local:
             return None
         entry = session.try_step(step)
-        return None if entry is None or session.unflushed else _reply(session, entry)
+        return None if entry is None or session.unflushed else self._reply(session, entry)
 
     async def step(self, id: str, step: Step) -> StepReply:
         """Answer a step. The reply is in the journal by the time it is returned."""
@@ -118,8 +120,8 @@ class Sessions:
             # Threads that compute side by side spend most of their time handing the interpreter to each other.
             draft = None if self._database.local or session.slow else session.draft(step)
             if draft and await self._commits.append(draft[0]):
-                return _reply(session, session.accept(*draft))
-            return _reply(session, await self._database.offload(session.step, step))
+                return self._reply(session, session.accept(*draft))
+            return self._reply(session, await self._database.offload(session.step, step))
 
     async def find(self, id: str) -> Record:
         return await self._database.call(find, self._database, id)
@@ -159,6 +161,10 @@ class Sessions:
         await asyncio.to_thread(sessions.delete, self._database, id)
         self._held.pop(id, None)
         logger.info("session deleted", extra={"session": id})
+
+    def _reply(self, session: Session, entry: Entry) -> StepReply:
+        self._spare_time.add(session.prepare)
+        return reply_in(entry)
 
     def _hold(self, record: Record) -> Session:
         if record.id not in self._held:
@@ -221,9 +227,3 @@ class Sessions:
             except (StorageError, MemoryError) as error:
                 logger.error("cannot save snapshots", extra={"cause": explain(error)})
             self._evict(idle=self._limits.idle_seconds)
-
-
-def _reply(session: Session, entry: Entry) -> StepReply:
-    """The session prepares for its next step once this reply has left, and those of all other steps that have come."""
-    asyncio.get_running_loop().call_soon(session.prepare)
-    return reply_in(entry)
