@@ -99,7 +99,7 @@ def lateness(seed):
 
 def sample(name, count):
     if "late" in name:
-        return sorted(range(20_000, 20_000 + 100 * count), key=lateness)[-count:]
+        return sorted(range(70_000, 70_000 + 100 * count), key=lateness)[-count:]
     return range(1000, 1000 + count)
 
 

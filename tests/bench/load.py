@@ -1,10 +1,10 @@
 """Motors of unknown orders step over WebSockets, from one process on the same machine as the server and its database.
 
 Sessions join one by one over the first sixth of the time. A new session's first few hundred steps cost the most; one
-that starts from earlier samples is past them. At 10 Hz, ISA jobs on 18 x 50,000 samples follow each other all along.
-Latency runs from sending a step to having its reply, once all have joined. Each plant keeps its clock: a step that a
-late reply held up has that wait added. Without pause, and with no job, the rate is the most that one server process can
-do. Any refused step or failed job ends the benchmark.
+that starts from earlier samples is past them. At 10 Hz, an ISA job on 18 x 50,000 samples runs all along: the jobs were
+queued beforehand, or each is sent and deleted meanwhile. Latency runs from sending a step to having its reply, once all
+have joined. Each plant keeps its clock: a step that a late reply held up has that wait added. Without pause, and with
+no job, the rate is the most that one server process can do. Any refused step or failed job ends the benchmark.
 """
 
 import gc
@@ -16,7 +16,7 @@ import socket
 import time
 from array import array
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import ExitStack, nullcontext
+from contextlib import nullcontext
 from functools import partial
 from multiprocessing import get_context
 
@@ -33,18 +33,18 @@ from infoloop_sim.rigs import dc_motor
 from tests.bench.harness import duration
 from tests.servers import Postgres, Server, postgres_programs
 
-# Sessions, whether they have output limits, the samples that they start from, and the seconds between steps.
+# Sessions, whether they have output limits, the samples that they start from, and how the jobs come.
 LABS = {
     "SQLite": [
-        (200, False, 2000, 0.1),
-        (200, False, 0, 0.1),
-        (150, False, 2000, 0.1),
-        (100, False, 0, 0.1),
-        (50, True, 0, 0.1),
-        (16, False, 0, 0),
-        (16, True, 0, 0),
+        (200, False, 1000, "queued"),
+        (200, False, 1000, "sent"),
+        (200, False, 0, "queued"),
+        (150, False, 0, "queued"),
+        (75, True, 0, "queued"),
+        (16, False, 0, None),
+        (16, True, 0, None),
     ],
-    "PostgreSQL": [(100, False, 0, 0.1), (16, False, 0, 0)],
+    "PostgreSQL": [(100, False, 0, "queued"), (16, False, 0, None)],
 }
 
 
@@ -145,17 +145,14 @@ def beside_queued_jobs(server, seconds, measure):
     return figures | {"ISA jobs done": int(server.metric('infoloop_jobs{state="done"}') - before)}
 
 
-def run_motors(servers, ids, period, seconds):
-    def spent():
-        return sum(server.metric("process_cpu_seconds_total") for server in servers)
-
+def run_motors(server, ids, period, seconds):
     start, offsets = time.monotonic() + 2, random.Random(0)
     joined, end = start + seconds / 6, start + seconds
-    motors = [Motor(servers[k % len(servers)], id, k, offsets.uniform(start, joined)) for k, id in enumerate(ids)]
+    motors = [Motor(server, id, k, offsets.uniform(start, joined)) for k, id in enumerate(ids)]
     gc.freeze()  # A full collection here would count as latency.
-    before = spent()
+    before = server.metric("process_cpu_seconds_total")
     due, lateness, latencies = drive(motors, period, end)
-    cpu, elapsed = spent() - before, time.monotonic() - joined
+    cpu, elapsed = server.metric("process_cpu_seconds_total") - before, time.monotonic() - joined
     latencies = latencies[due >= joined]
     tails = {name: duration(np.quantile(latencies, q)) for name, q in {"median": 0.5, "p99": 0.99, "worst": 1}.items()}
     return {
@@ -163,34 +160,30 @@ def run_motors(servers, ids, period, seconds):
         **tails,
         "sent late, p99": duration(np.quantile(lateness, 0.99)),
         "server CPU a step": duration(cpu / len(due)),
-        "server MB": servers[0].resident_bytes() // 2**20,
+        "server MB": server.resident_bytes() // 2**20,
     }
 
 
-def lab(servers, sessions, limits, earlier, jobs, seconds):
+def lab(server, sessions, limits, earlier, jobs, seconds):
     spec, u = dc_motor(0).spec(limits=limits), np.random.default_rng(0).uniform(-12, 12, (earlier, 1))
     if earlier:
         spec["start_from"] = {"x": dc_motor(0).play(u).tolist(), "u": u.tolist()}
-    ids = [servers[k % len(servers)].http.post("/v1/sessions", json=spec).json()["id"] for k in range(sessions)]
-    measure = partial(run_motors, servers, ids, 0.1 if jobs else 0, seconds)
+    ids = [server.http.post("/v1/sessions", json=spec).json()["id"] for _ in range(sessions)]
+    measure = partial(run_motors, server, ids, 0.1 if jobs else 0, seconds)
     beside = {"queued": beside_queued_jobs, "sent": beside_sent_jobs}
     return {
-        "servers": len(servers),
         "sessions": sessions,
         "output limits": "yes" if limits else "no",
         "earlier samples": earlier,
         "rate": "10 Hz" if jobs else "no pause",
         "jobs": jobs,
-        **(beside[jobs](servers[0], seconds, measure) if jobs else measure() | {"ISA jobs done": None}),
+        **(beside[jobs](server, seconds, measure) if jobs else measure() | {"ISA jobs done": None}),
     }
 
 
 def rows(quick):
     for kind in LABS if postgres_programs() and not quick else ["SQLite"]:
         with Postgres() if kind == "PostgreSQL" else nullcontext() as postgres:
-            for count, *sessions, jobs in LABS[kind][:1] if quick else LABS[kind]:
-                with ExitStack() as stack:
-                    first = stack.enter_context(Server("--workers", 1, db=postgres and postgres.new_database()))
-                    others = [stack.enter_context(Server("--workers", 0, db=first.db)) for _ in range(count - 1)]
-                    seconds = 30 if jobs and not quick else 6
-                    yield {"database": kind, **lab([first, *others], *sessions, jobs, seconds)}
+            for *sessions, jobs in LABS[kind][:1] if quick else LABS[kind]:
+                with Server(db=postgres and postgres.new_database()) as server:
+                    yield {"database": kind, **lab(server, *sessions, jobs, 30 if jobs and not quick else 6)}

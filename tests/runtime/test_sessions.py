@@ -151,3 +151,23 @@ def test_the_journal_says_when_a_session_ended_whatever_a_later_version_would(
 
     reply = asyncio.run(replayed())
     assert (reply["status"], not any(reply["u"])) == (status, status == "finished")
+
+
+def test_a_session_prepares_after_its_reply_and_survives_a_failure_in_that(database, monkeypatch):
+    prepare, done = Experiment.prepare, []
+
+    async def idle(server, id, t):
+        def preparing(experiment):
+            done.append(t)
+            experiment.learner.absorb()
+            if t % 20 == 10:
+                experiment.learner.history.rows[:] = 0
+                raise MemoryError
+            prepare(experiment)
+
+        with monkeypatch.context() as patch:
+            patch.setattr(Experiment, "prepare", preparing)
+            await asyncio.sleep(0)
+
+    assert asyncio.run(inputs_of(database, idle)) == asyncio.run(inputs_of(database, undisturbed))
+    assert len(done) > 130

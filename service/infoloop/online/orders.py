@@ -82,9 +82,7 @@ class OrderSearch(Stateful):
         highest = min(self.highest[0], tier.ar_order), min(self.highest[1], tier.input_order)
         orders = list(map(min, self.orders, highest))
         if stage == 3:
-            return self._final(
-                tier, [min(order + self.spare, most) for order, most in zip(orders, highest, strict=True)], present
-            )
+            return self._final(tier, np.minimum(np.add(orders, self.spare), highest).tolist(), present)
         ar_range, input_range = zip(self.lowest, highest, strict=True)
         if stage == 1:
             # An input effect that is delayed may have gone unseen, and the AR order with it.
@@ -137,8 +135,5 @@ def _nested(
     columns = lag_columns(outputs, inputs, ar_order, input_order, traced)
     entry = np.concatenate([x_entry, u_entry, np.full(outputs, len(orders))])
     fixed = len(columns) - len(entry)
-    return (
-        orders,
-        fixed + orders @ [outputs, inputs],
-        columns[np.argsort(np.append(np.zeros(fixed), entry), kind="stable")],
-    )
+    order_of_entry = np.argsort(np.append(np.zeros(fixed), entry), kind="stable")
+    return orders, fixed + orders @ [outputs, inputs], columns[order_of_entry]

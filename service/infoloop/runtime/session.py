@@ -124,11 +124,15 @@ class Session:
         return entry
 
     def prepare(self) -> None:
-        """Do the next step's work as far as it needs no measurement, unless somebody else is using the session."""
-        if (experiment := self.experiment) and not self.lock.locked() and not self.slow:
+        """Do the next step's work as far as it needs no measurement. If that fails, memory is not put back."""
+        if experiment := self.experiment:
             self.experiment, start = None, time.perf_counter()
             experiment.prepare()
             self.experiment, self._preparing = experiment, self._preparing + time.perf_counter() - start
+
+    def prepare_if_free(self) -> None:
+        if not (self.lock.locked() or self.slow):
+            self.prepare()
 
     def current(self, last: Entry | None) -> Experiment | None:
         """The experiment, if it has seen `last`, an entry that was the journal's newest a moment ago."""
@@ -150,6 +154,7 @@ class Session:
             applied = list(unpack(entry.applied)) if entry.applied else None
             played = Played(list(unpack(entry.u)), ending=entry.status in ("stopping", "finished"))
             experiment.step(x, applied, entry.gap, played)
+        experiment.prepare()
         self.unsaved += time.perf_counter() - start
         if experiment.t != length:
             raise Busy("contended", "this session changed while it was read; send the request again")

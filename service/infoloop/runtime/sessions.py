@@ -163,7 +163,7 @@ class Sessions:
         logger.info("session deleted", extra={"session": id})
 
     def _reply(self, session: Session, entry: Entry) -> StepReply:
-        self._spare_time.add(session.prepare)
+        self._spare_time.add(session.prepare_if_free)
         return reply_in(entry)
 
     def _hold(self, record: Record) -> Session:
@@ -178,7 +178,10 @@ class Sessions:
         session = self._hold(record)
         async with session.lock:
             session.used = time.monotonic()
-            yield session, session.current(last) or await self._database.offload(session.load)
+            experiment = session.current(last) or await self._database.offload(session.load)
+            if session.slow:
+                await self._database.offload(session.prepare)  # Reading the model would do it on the loop.
+            yield session, experiment
 
     async def _check_room(self) -> None:
         if await self._database.offload(sessions.count, self._database) >= self._limits.max_sessions:
