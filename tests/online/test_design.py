@@ -137,3 +137,13 @@ def test_an_early_step_in_a_long_log_is_not_lost_to_deeper_lags():
     experiment.learn(replace(plant).play(u), u)
     model = experiment.estimate().model()
     assert impulse_error(plant, model.F, model.B) < 0.05
+
+
+@pytest.mark.parametrize("limits", [None, {"min": -3, "max": 3}])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_run_does_not_stop_before_a_slow_mode_has_shown(limits, seed):
+    """Two lags in parallel, of 2 and 100 samples, each with a gain of 1."""
+    plant = arx([0.6, 0.99], [0.41, -0.402], noise=0, sensor_noise=0.01, limits=limits, seed=seed)
+    log = run(plant, 700, stop={"relative_error": 0.02})
+    assert log.replies[-1].notice.code == "accurate"
+    assert impulse_error(plant, log.model().F, log.model().B) < 0.02

@@ -162,3 +162,50 @@ def test_a_change_of_the_plant_is_not_taken_for_a_knock_for_ever():
     log = run(before, 400, model={"forgetting": 0.99})
     model = run(after, 700, log.experiment).model()
     assert impulse_error(after, model.F, model.B) < 0.03
+
+
+@pytest.mark.parametrize("steps", range(300, 420, 15))
+def test_after_a_gap_a_stage_rests_until_it_can_be_predicted(steps):
+    log = run(arx([1, 0.8], [0.015], noise=0, sensor_noise=4e-4, limits=BAND), steps)
+    for _ in range(50):
+        log.plant.apply([0])
+    reply = log.experiment.step(log.plant.read(), applied=[0], gap=True)
+    assert (reply.u, reply.status, reply.notice.code) == ([0], "recovering", "gap")
+    after = run(log.plant, 150, log.experiment)
+    assert not log.plant.violations(after.x)
+    assert np.abs(after.u[60:]).max() > 0.5
+
+
+@pytest.mark.parametrize("step", [1e-9, 0.25])
+@pytest.mark.parametrize("stuck_at", [0.0, 15.0])
+def test_a_heater_whose_sensor_sticks_does_not_get_full_power(step, stuck_at):
+    plant = arx([0.975, 0.82], [0, 0, 0.32], noise=0, sensor_noise=0.05, limits={"max": 33}, min=0)
+    log = run(plant, 800, sensor=lambda t, x: [step * round(x[0] / step) if t < 400 else stuck_at])
+    assert 25 < log.x.max() < 33
+    assert log.replies[-1].notice.code == "stuck_sensor"
+
+
+def test_a_plant_that_only_stood_still_is_explored_again():
+    plant = arx([1], [0.05], noise=0, limits=BAND)
+    log = run(plant, 700, sensor=lambda t, x: [None] if 350 <= t < 400 else np.round(x, 3))
+    assert "stuck_sensor" in {reply.notice.code for reply in log.replies if reply.notice}
+    assert np.abs(log.u[550:]).mean() > 0.5
+
+
+def test_a_coarse_reading_that_the_input_does_not_move_is_not_taken_for_stuck():
+    plant, rng = arx([0.9], [0.5], noise=0.003, limits=BAND), np.random.default_rng(0)
+    spec = plant.spec()
+    experiment = Experiment(SessionSpec(**spec | {"outputs": [*spec["outputs"], {"name": "casing", "max": 80}]}))
+    log = run(plant, 900, experiment, sensor=lambda t, x: [*x, 21 + (t < 400 and rng.random() < 0.5)])
+    assert "stuck_sensor" not in {reply.notice.code for reply in log.replies if reply.notice}
+    assert np.abs(log.x[700:]).mean() > 0.4
+
+
+@pytest.mark.parametrize("limits", [BAND, None])
+def test_an_ending_finishes_while_a_slow_input_stays_overridden(limits):
+    plant = arx([0.8], [0.1], noise=0.003, limits=limits, max_change=0.05)
+    experiment, held = start(plant, stop={"max_steps": 250}), None
+    for t in range(300):
+        experiment.step(plant.read(), applied=held)
+        plant.apply(held := [0.5 * (t >= 50)])
+    assert experiment.status == "finished"

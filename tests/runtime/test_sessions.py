@@ -142,7 +142,8 @@ def test_the_journal_says_when_a_session_ended_whatever_a_later_version_would(
 
     async def replayed():
         server, plant = Sessions(database, ROOMY), dc_motor(0)
-        id = (await server.create(SessionSpec(**plant.spec(limits=False, stop={"relative_error": 0.1})))).id
+        spec = plant.spec(limits=False, model={"ar_order": 1, "input_order": 1}, stop={"relative_error": 0.1})
+        id = (await server.create(SessionSpec(**spec))).id
         judging([0.5] * 30 + [before] * 10 + [0.5] * 9)
         for t in range(40):
             plant.apply((await server.step(id, Step(t=t, x=plant.read())))["u"])

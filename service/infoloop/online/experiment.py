@@ -122,10 +122,11 @@ class Experiment(Stateful):
             self.learner.history.settle()
         self.prepared = False
         self.ending = self.ending or self._reason_to_end(t, played)
+        if self.status == "stopping" and not gap:
+            # An input that stays overridden must not keep an ending from reaching rest.
+            acting, previous = self.sent, self.actuators.scaled(self.sent)
         wish, notice = self.planner.choose(self.learner, reading, t, previous, self.ending is not None)
-        # An input that stays overridden must not keep an ending from reaching rest.
-        start = self.sent if self.status == "stopping" and not gap else acting
-        self.sent = self.actuators.command(wish, self.sent, start) if played is None else np.array(played.u, float)
+        self.sent = self.actuators.command(wish, self.sent, acting) if played is None else np.array(played.u, float)
         return self._reply(notice)
 
     def prepare(self) -> None:
@@ -185,9 +186,8 @@ class Experiment(Stateful):
             return "max_steps"
         if programme and (programme.over(t) or (played and not stop.relative_error)):
             return "environments_played"
-        if played or (stop.relative_error and error is not None and error <= stop.relative_error):
-            return "accurate"
-        return None
+        reached = stop.relative_error and error is not None and error <= stop.relative_error
+        return "accurate" if played or (reached and self.learner.mature) else None
 
     def _reply(self, notice: Notice | None) -> Reply:
         self.crossings += notice is not None and notice.code == "limit_crossed"

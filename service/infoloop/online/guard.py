@@ -11,6 +11,7 @@ from infoloop.online.actuators import Actuators
 from infoloop.online.belief import Belief
 from infoloop.online.envelope import Envelope
 from infoloop.online.fence import Fence
+from infoloop.online.freezing import Freezing
 from infoloop.online.horizon import Horizon
 from infoloop.online.knots import Knots
 from infoloop.online.learner import Learner
@@ -34,6 +35,7 @@ _PLAN_LIFE, _ENVELOPE_LIFE = 3, 4
 
 NO_SAFE_PLAN = Notice("no_safe_plan", "no input is sure to keep the outputs inside their limits; this is the safest")
 BLIND = Notice("missing_values", "readings are missing or wild, so the limits cannot be watched; exploring has paused")
+AFTER_GAP = Notice("gap", "the outputs cannot be predicted so soon after a gap; exploring has paused")
 
 Explore = Callable[[Region, Prospect], Array]
 """Proposes a plan."""
@@ -59,6 +61,7 @@ class Guard(Stateful):
             ]
         )
         self.unrest = np.ones(len(spec.outputs))
+        self.freezing, self.frozen = Freezing(len(spec.outputs)), -1
         self.blind = self.stopping = self.troubled = self.next_renewal = 0
 
     def crossing(self, x: Array) -> Notice | None:
@@ -68,9 +71,10 @@ class Guard(Stateful):
         message = f"output {self.spec.outputs[index].name!r} read {x[index]:.6g}, outside its limits"
         return Notice("limit_crossed", f"{message}; exploring has paused until it is back")
 
-    def watch(self, learner: Learner) -> None:
-        """Follow how well the model has predicted lately."""
+    def watch(self, learner: Learner, x: Array) -> None:
+        """Follow the sensors, and how well the model has predicted lately."""
         history, screen = learner.history, learner.screen
+        self.frozen = self.freezing.first(x, screen.resolution, self.limits)
         self.blind = 0 if history.measured else self.blind + 1
         self.plan_life = max(self.plan_life - 1, 0)
         if math.isnan(screen.surprise):
@@ -97,7 +101,11 @@ class Guard(Stateful):
         history, inputs, fence = learner.history, len(previous), self.fence
         notice, explore = BLIND if self.blind > 1 else None, None if self.blind else explore
         pushes = self.envelope.follow(previous)
-        prospect = fence.ahead(history, self.unrest) if fence and history.known >= fence.belief.depth else None
+        if fence and (pause := self._pause(learner, fence)):
+            # A probe is no substitute: the evidence is now of inputs that were safe only as a model chose them.
+            self.plan_life = 0
+            return np.zeros(inputs), notice or pause
+        prospect = fence and fence.ahead(history, self.unrest)
         if not (fence and prospect):
             return self._probe(learner, t, pushes) if explore else np.zeros(inputs), notice
         region = Region(self.actuators, fence.knots, previous, self._amplitude(fence), pushes)
@@ -125,6 +133,13 @@ class Guard(Stateful):
             horizon.plan = region.halting(u)
             planned = halted = prospect.paths(horizon.plan)
         return first + _share(prospect, safe, planned, halted) * (u - first), notice
+
+    def _pause(self, learner: Learner, fence: Fence) -> Notice | None:
+        """Why the plant's state is not known, if it is not."""
+        if self.frozen >= 0:
+            message = f"output {self.spec.outputs[self.frozen].name!r} has stopped changing, so exploring has paused"
+            return Notice("stuck_sensor", f"{message}; check its sensor")
+        return AFTER_GAP if learner.history.known < fence.belief.depth else None
 
     def _amplitude(self, fence: Fence) -> Array:
         amplitude = self.envelope.amplitude

@@ -16,6 +16,8 @@ from infoloop.online.spec import SessionSpec
 
 RECENT_ROWS = 400
 _MOST_RESTARTS = 4
+# The rows in which a slow mode gets to show, and under output limits, where the inputs start small.
+_MATURE, _MATURE_UNDER_LIMITS = 300, 500
 # Orders are chosen again when the data have grown by this share, and after a pause: without a model, and with one.
 _REVIEW, _PAUSES = 1 / 6, (2, 8)
 # The guard has more lags than the data ask for, so that its uncertainty covers modes that have not shown yet.
@@ -54,6 +56,11 @@ class Learner(Stateful):
         self.opening: Opening | None = Opening(outputs, inputs)
         self.origin, self.anchored = np.full(outputs, np.nan), False
         self.information, self.absorbed = 0.0, 0
+
+    @property
+    def mature(self) -> bool:
+        """Whether the orders can be trusted. Chosen on a few rows, they fit the fast modes well and miss the rest."""
+        return self.stated or self.history.length >= (_MATURE_UNDER_LIMITS if self.spec.limited else _MATURE)
 
     def observe(self, x: Array, gap: bool = False) -> None:
         """Screen a measurement, in which NaN is missing. `gap` says that samples were lost before it.

@@ -34,7 +34,7 @@ class Planner(Stateful):
         if self.programme:
             self.programme.advance(self.guard, t)
         if guard := self.guard:
-            guard.watch(learner)
+            guard.watch(learner, x)
             guard.stopping += ending
             crossing = guard.crossing(x)
             explore = None if ending or crossing else partial(self._explore, learner, t, previous)
