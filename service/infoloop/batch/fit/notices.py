@@ -18,7 +18,7 @@ def model_notices(problem: Problem, model: Estimate, validation: Validation) -> 
     """Say where a model should not be taken at face value."""
     output_names, input_names = problem.series.output_names, problem.series.input_names
     stability, radius = model.stability, model.plant.spectral_radius()
-    if problem.plan.structure.feedback and model.predictor is None:
+    if problem.plan.structure.feedback and model.predictor is None and model.drifting is None:
         yield Notice(
             "feedback",
             "the inputs react to the outputs, so this model, which simulates the log best, may be partly the "

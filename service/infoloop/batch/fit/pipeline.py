@@ -108,6 +108,8 @@ def _describe(problem: Problem, model: Estimate, rng: np.random.Generator) -> Fi
 
 def _spread(problem: Problem, model: Estimate, rng: np.random.Generator) -> Spread:
     """A model that has no predictor gets the spread of the fit by simulation error."""
+    if model.drifting is not None:
+        return Spread.of(model.drifting.trial, rng).mapped(problem.in_units)
     if model.predictor is None:
         return Spread.of(Trial.start(model.plant, problem.record), rng).mapped(problem.in_units)
     return Spread.of(model.predictor.trial, rng).mapped(plant_of).mapped(problem.in_units)

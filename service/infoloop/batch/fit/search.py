@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from infoloop.batch.fit.committee import Committee
+from infoloop.batch.fit.drift import Drifting, under_drift
 from infoloop.batch.fit.polish import Trial
 from infoloop.batch.fit.prediction_error import NOISE_FLOOR, Predictor, best_order, plant_of, uncorrected
 from infoloop.batch.fit.problem import Plan
@@ -16,7 +16,7 @@ from infoloop.batch.fit.result import Stability
 from infoloop.batch.fit.running import free_run, misfit
 from infoloop.batch.fit.sizes import SEARCH_ROWS, can_polish, horizon, horizons, orders
 from infoloop.batch.fit.stability import classify, persistence, stabilised
-from infoloop.batch.fit.subspace import Moments, Realisation
+from infoloop.batch.fit.subspace import Moments, Realisation, extended
 from infoloop.batch.fit.uncertainty import Spread
 from infoloop.systems.state_space import StateSpace
 
@@ -31,13 +31,14 @@ _LINGERS = 0.2
 
 @dataclass(frozen=True)
 class Estimate:
-    """A model of a record, without the dead time, and the predictor or committee that it came from, if any."""
+    """A model of a record, without the dead time, and the predictor, committee or drift that it came from, if any."""
 
     plant: StateSpace
     method: Literal["prediction_error", "averaged", "subspace"]
     stability: Stability = "stable"
     predictor: Predictor | None = None
     committee: Committee | None = None
+    drifting: Drifting | None = None
 
 
 def estimate(record: Record, plan: Plan, progress: Callable[[float], None]) -> Estimate:
@@ -53,6 +54,8 @@ def repeat(chosen: Estimate, record: Record, plan: Plan) -> Estimate:
     if chosen.committee is not None:
         plant = chosen.committee.reduce(chosen.committee.members(excerpt), excerpt, [order], plan.structure.delay)
         found = replace(chosen, plant=plant)
+    elif chosen.drifting is not None:
+        found = _from_drifting(Drifting.search(chosen.plant, _causal(excerpt, plan), [order]))
     elif chosen.method == "prediction_error":
         found = _from_predictor(_most_likely(excerpt, plan, [order]), chosen.stability)
     else:
@@ -66,11 +69,13 @@ def repeat(chosen: Estimate, record: Record, plan: Plan) -> Estimate:
 
 
 def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> Estimate:
-    """The most likely model stands where its assumptions hold or simulation would mislead; else the committee's."""
+    """A most likely model stands where its assumptions hold or simulation would mislead; else the committee's."""
     candidates = orders(record, plan.order, quick=False)
     predictor = _most_likely(record, plan, candidates)
     likeliest = _from_predictor(predictor, _stability(predictor))
     progress(0.2)
+    if (drifting := under_drift(predictor, candidates, plan.structure.feedback)) is not None:
+        return _from_drifting(drifting)
     alone = plan.likelihood_only or len(record.windows(2 * horizon(record, plan.order))) < 40
     ample = record.counts.sum() >= _AMPLE * (likeliest.plant.B.size + likeliest.plant.C.size)
     if likeliest.stability == "stable" and not plan.structure.feedback and predictor.adequate and (ample or alone):
@@ -97,6 +102,10 @@ def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> 
     if likeliest.stability != "stable" and _overrules(predictor, plant, misfit(committee.error)):
         return likeliest
     return Estimate(plant, "averaged", committee=committee)
+
+
+def _from_drifting(model: Drifting) -> Estimate:
+    return Estimate(free_run(model.plant, model.record, refit_offset=True).system, "prediction_error", drifting=model)
 
 
 def _quick(record: Record, plan: Plan) -> Estimate:
@@ -147,7 +156,7 @@ def _most_likely(record: Record, plan: Plan, candidates: Sequence[int]) -> Predi
         simpler: list[StateSpace] = []
         rungs = [order for order in (1, 2, 3, 4, 6) if order < candidates[0]]
         for order in (order for order in (*rungs, *candidates) if order <= realisations[-1].largest):
-            guesses = [stabilised(open_loop.plant(order)), *(_extended(system, order) for system in simpler)]
+            guesses = [stabilised(open_loop.plant(order)), *(extended(system, order) for system in simpler)]
             trials = (Trial.start(guess, record).polished(5, 3e-3) for guess in guesses)
             simpler = [min(trials, key=lambda trial: trial.cost).polished(25, 3e-3).model.system()]
             if order not in rungs:
@@ -155,17 +164,6 @@ def _most_likely(record: Record, plan: Plan, candidates: Sequence[int]) -> Predi
                 yield [*systems[:-1][:1], systems[-1], uncorrected(simpler[0])]
 
     return best_order(starts(), record, 60)
-
-
-def _extended(system: StateSpace, order: int) -> StateSpace:
-    """The same response with more states, which the inputs drive and the outputs do not yet see.
-
-    It is the better start where the input is too smooth for a subspace method.
-    """
-    extra = order - system.order
-    A = block_diag(system.A, np.diag(0.5 / (1 + np.arange(extra))))
-    B = np.pad(system.B, ((0, extra), (0, 0)), constant_values=0.1)
-    return StateSpace.linear(A, B, np.pad(system.C, ((0, 0), (0, extra))), system.D)
 
 
 def _causal(record: Record, plan: Plan) -> Record:
@@ -212,6 +210,8 @@ def _refined(found: Estimate, record: Record) -> Estimate:
     """A few steps on all the rows, from the model of an excerpt."""
     if not can_polish(record, found.plant.order):
         return found
+    if found.drifting is not None:
+        return _from_drifting(Drifting(found.plant, replace(record, direct=found.drifting.record.direct)).refined())
     if found.predictor is None:
         return replace(found, plant=Trial.start(found.plant, record).polished(2, 1 / len(record)).model.system())
     record = replace(record, direct=found.predictor.record.direct)

@@ -12,12 +12,17 @@ from infoloop.systems.state_space import StateSpace
 _UNIT_ROOT = 3.43
 
 
+def slow_radius(rows: int) -> float:
+    """The modulus beyond which a pole's time constant exceeds a twentieth of the record."""
+    return 1 - 20 / rows
+
+
 def persistence(plant: StateSpace, rows: int) -> float:
     """How much of its response to a pulse a plant keeps after an eighth of the record: 1 for an integrator.
 
     A drifting disturbance gives a model a pole at 1 as well, but one that the inputs do not reach.
     """
-    if plant.spectral_radius() < 1 - 20 / rows:
+    if plant.spectral_radius() < slow_radius(rows):
         return 0.0
     size = np.linalg.norm(plant.markov(min(max(rows // 8, 8), 20_000)), axis=(1, 2))
     quarter = len(size) // 4

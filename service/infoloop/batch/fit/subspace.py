@@ -11,7 +11,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.linalg import lapack
+from scipy.linalg import block_diag, lapack
 
 from infoloop.arrays import Array, Indices, Mask
 from infoloop.batch.fit.record import Record
@@ -135,6 +135,17 @@ class Realisation:
         D = np.zeros((self.outputs, inputs))
         D[:, passing] = readout[:, order:]
         return StateSpace.linear(transition[:, :order], transition[:, order:], readout[:, :order], D)
+
+
+def extended(system: StateSpace, order: int) -> StateSpace:
+    """The same response with more states, which the inputs drive and the outputs do not yet see.
+
+    It is the better start where the input is too smooth for a subspace method.
+    """
+    extra = order - system.order
+    A = block_diag(system.A, np.diag(0.5 / (1 + np.arange(extra))))
+    B = np.pad(system.B, ((0, extra), (0, 0)), constant_values=0.1)
+    return StateSpace.linear(A, B, np.pad(system.C, ((0, 0), (0, extra))), system.D)
 
 
 def cholesky(covariance: Array) -> Array:
