@@ -34,13 +34,8 @@ def _first(table: Array, x: Array, resolution: Array, limits: Array) -> int:
         if x[i] == last:
             run += 1
         elif not np.isnan(x[i]):
-            last, lowest, highest, run, usual = (
-                x[i],
-                min(lowest, x[i]),
-                max(highest, x[i]),
-                0,
-                max(run, _FADING * usual),
-            )
+            last, lowest, highest = x[i], min(lowest, x[i]), max(highest, x[i])
+            run, usual = 0, max(run, _FADING * usual)
         table[i, 0], table[i, 1], table[i, 2], table[i, 3], table[i, 4] = last, lowest, highest, run, usual
         watched = min(-limits[0, i], limits[1, i]) < np.inf and highest - lowest > _LEAST_STEPS * resolution[i]
         if found < 0 and watched and run > 2 * usual + 4:

@@ -6,6 +6,7 @@ from scipy import signal
 
 from infoloop.batch.fit import fit
 from tests.batch.fit.plants import binary, closed_loop, codes, lag_log, respond
+from tests.bench.fit import record, score
 
 
 def walk(seed, rows, columns=1):
@@ -49,6 +50,13 @@ def test_given_order_long_record_and_missing_values(rows, options):
     result = fit(x, u, **options)
     assert result.gain.value.item() == pytest.approx(5, abs=7 / np.sqrt(rows))
     assert (result.gain.upper - result.gain.lower).item() < 15 / np.sqrt(rows)
+
+
+@pytest.mark.parametrize("seed", [0, 10, 18])
+def test_a_disturbance_that_fades_does_not_cost_the_plant_its_slow_mode(seed):
+    x, u = record(seed, 1000, 1, 1, 3)
+    default, quick = (fit(x[:500], u[:500], polish=polish).state_space for polish in (True, False))
+    assert score(default, x[500:], u[500:]) > score(quick, x[500:], u[500:]) - 3
 
 
 def test_closed_loop():

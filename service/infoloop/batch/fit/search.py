@@ -27,6 +27,8 @@ _EXACT = 1e-5
 _AMPLE = 15
 # Below this persistence, a plant is stable whatever its slowest pole.
 _LINGERS = 0.2
+# A mode lasts if the record holds fewer of its time constants than this.
+_LASTING = 14
 
 
 @dataclass(frozen=True)
@@ -69,13 +71,29 @@ def repeat(chosen: Estimate, record: Record, plan: Plan) -> Estimate:
 
 
 def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> Estimate:
-    """A most likely model stands where its assumptions hold or simulation would mislead; else the committee's."""
+    """The model beside a drift, unless the usual one has no pole slow enough to have taken the drift into its gain.
+
+    A disturbance that fades is better left in the errors: with it filtered out, the order chosen may lack a slow mode.
+    """
+
+    def lasting(plant: StateSpace) -> bool:
+        return plant.spectral_radius() > 1 - _LASTING / len(record)
+
     candidates = orders(record, plan.order, quick=False)
     predictor = _most_likely(record, plan, candidates)
-    likeliest = _from_predictor(predictor, _stability(predictor))
     progress(0.2)
-    if (drifting := under_drift(predictor, candidates, plan.structure.feedback)) is not None:
+    drifting = under_drift(predictor, candidates, plan.structure.feedback)
+    if drifting and (plan.structure.feedback or plan.order or lasting(predictor.plant)):
         return _from_drifting(drifting)
+    usual = _usual(record, plan, predictor, candidates, progress)
+    return _from_drifting(drifting) if drifting and lasting(usual.plant) else usual
+
+
+def _usual(
+    record: Record, plan: Plan, predictor: Predictor, candidates: Sequence[int], progress: Callable[[float], None]
+) -> Estimate:
+    """The most likely model stands where its assumptions hold or simulation would mislead; else the committee's."""
+    likeliest = _from_predictor(predictor, _stability(predictor))
     alone = plan.likelihood_only or len(record.windows(2 * horizon(record, plan.order))) < 40
     ample = record.counts.sum() >= _AMPLE * (likeliest.plant.B.size + likeliest.plant.C.size)
     if likeliest.stability == "stable" and not plan.structure.feedback and predictor.adequate and (ample or alone):
