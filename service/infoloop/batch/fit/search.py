@@ -15,7 +15,7 @@ from infoloop.batch.fit.record import Record
 from infoloop.batch.fit.result import Stability
 from infoloop.batch.fit.running import free_run, misfit
 from infoloop.batch.fit.sizes import SEARCH_ROWS, can_polish, horizon, horizons, orders
-from infoloop.batch.fit.stability import classify, persistence, stabilised
+from infoloop.batch.fit.stability import classify, persistence, slow_radius, stabilised
 from infoloop.batch.fit.subspace import Moments, Realisation, extended
 from infoloop.batch.fit.uncertainty import Spread
 from infoloop.systems.state_space import StateSpace
@@ -77,16 +77,19 @@ def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> 
     """
 
     def lasting(plant: StateSpace) -> bool:
-        return plant.spectral_radius() > 1 - _LASTING / len(record)
+        return plant.spectral_radius() > slow_radius(len(record), _LASTING)
 
     candidates = orders(record, plan.order, quick=False)
     predictor = _most_likely(record, plan, candidates)
     progress(0.2)
-    drifting = under_drift(predictor, candidates, plan.structure.feedback)
-    if drifting and (plan.structure.feedback or plan.order or lasting(predictor.plant)):
+    usual = None
+    if not (plan.structure.feedback or plan.order or lasting(predictor.plant)):
+        usual = _usual(record, plan, predictor, candidates, progress)
+        if not lasting(usual.plant):
+            return usual
+    if drifting := under_drift(predictor, candidates, plan.structure.feedback):
         return _from_drifting(drifting)
-    usual = _usual(record, plan, predictor, candidates, progress)
-    return _from_drifting(drifting) if drifting and lasting(usual.plant) else usual
+    return usual or _usual(record, plan, predictor, candidates, progress)
 
 
 def _usual(

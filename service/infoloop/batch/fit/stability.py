@@ -12,9 +12,9 @@ from infoloop.systems.state_space import StateSpace
 _UNIT_ROOT = 3.43
 
 
-def slow_radius(rows: int) -> float:
-    """The modulus beyond which a pole's time constant exceeds a twentieth of the record."""
-    return 1 - 20 / rows
+def slow_radius(rows: int, time_constants: int = 20) -> float:
+    """The modulus beyond which a record holds fewer than so many of a pole's time constants."""
+    return 1 - time_constants / rows
 
 
 def persistence(plant: StateSpace, rows: int) -> float:
