@@ -112,7 +112,9 @@ def test_an_ending_is_safe_too():
         assert log.replies[steps + 60].status == "finished"
 
 
-@pytest.mark.parametrize("seed", [8, 22, 70, 218, 400, 489, 1213, 1422, 2272, 2847, 3364, 3815, 8301, 10987, 26390])
+@pytest.mark.parametrize(
+    "seed", [8, 22, 70, 218, 400, 489, 1213, 1422, 2272, 2847, 3364, 3815, 8301, 10603, 10987, 26390]
+)
 def test_limits_hold_for_strong_inputs_and_modes_that_show_late(seed):
     plant = random_plant(seed, max_delay=20)
     assert not plant.violations(run(replace(plant, B=10 * plant.B), 340).x)

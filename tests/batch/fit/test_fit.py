@@ -224,6 +224,7 @@ def test_a_drifting_disturbance_does_not_make_the_plant_an_integrator():
     assert all(result.stability == "stable" for result in results)
     assert sum(result.gain.lower < 5 < result.gain.upper for result in results) >= 8
     assert np.median([abs(result.responses.poles[-1, 0] - 0.9) for result in results]) < 0.01
+    assert results[4].responses.poles[-1, 0] == pytest.approx(0.9, abs=0.01)
 
 
 def test_a_mildly_nonlinear_plant_gets_a_small_model_near_its_best_linear_one():
