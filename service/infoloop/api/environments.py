@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
 from infoloop.api.encoding import Json
-from infoloop.online.spec import Number, Strict
+from infoloop.fields import Number, Strict
 from infoloop.systems.environments import MAX_ENVIRONMENTS, MAX_INPUTS, plan
 
 router = APIRouter(prefix="/v1/environments", tags=["environments"])

@@ -12,10 +12,11 @@ from pydantic import ConfigDict, Field
 from infoloop.api.encoding import Json
 from infoloop.api.paging import Limit, Offset
 from infoloop.api.schemas import described
+from infoloop.fields import Number, Strict
 from infoloop.notices import DataError
 from infoloop.online import Estimate
 from infoloop.online.estimate import ArxModel, Prediction
-from infoloop.online.spec import MAX_CHANNELS, Number, SessionSpec, Strict
+from infoloop.online.spec import MAX_CHANNELS, SessionSpec
 from infoloop.runtime.excerpts import erase_excerpts
 from infoloop.runtime.messages import Details, Summary
 from infoloop.runtime.priors import StartFrom, read_prior

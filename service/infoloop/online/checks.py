@@ -7,8 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from infoloop.arrays import Array
+from infoloop.fields import MAX_MAGNITUDE
 from infoloop.notices import DataError
-from infoloop.online.spec import MAX_MAGNITUDE, Input, Output
+from infoloop.online.spec import Input, Output
 
 Values = Sequence[float | None] | Array
 Channels = Sequence[Input] | Sequence[Output]

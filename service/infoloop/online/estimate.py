@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from infoloop.arrays import Array
+from infoloop.fields import MAX_MAGNITUDE
 from infoloop.notices import DataError, Notice
 from infoloop.online.accuracy import Gauge
 from infoloop.online.actuators import Actuators
@@ -18,7 +19,7 @@ from infoloop.online.findings import findings
 from infoloop.online.history import History
 from infoloop.online.learner import Learner
 from infoloop.online.posterior import Posterior
-from infoloop.online.spec import MAX_MAGNITUDE, SessionSpec
+from infoloop.online.spec import SessionSpec
 from infoloop.systems.responses import Responses, band, responses
 from infoloop.systems.state_space import from_arx
 

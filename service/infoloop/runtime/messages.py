@@ -10,8 +10,9 @@ import orjson
 from pydantic import ConfigDict, Field, StrictBool
 from typing_extensions import TypedDict
 
+from infoloop.fields import WHOLE, Count, Number, Strict
 from infoloop.notices import Notice
-from infoloop.online.spec import MAX_CHANNELS, WHOLE, Count, Number, SessionSpec, Strict
+from infoloop.online.spec import MAX_CHANNELS, SessionSpec
 from infoloop.store.journal import Entry
 from infoloop.store.sessions import Record
 

@@ -6,8 +6,9 @@ import numpy as np
 from pydantic import Field, model_validator
 
 from infoloop.arrays import Array
+from infoloop.fields import Name, Number, Strict
 from infoloop.notices import DataError
-from infoloop.online.spec import MAX_CHANNELS, Name, Number, SessionSpec, Strict
+from infoloop.online.spec import MAX_CHANNELS, SessionSpec
 from infoloop.runtime import saved
 from infoloop.runtime.jobs.requests import Reference, References
 from infoloop.runtime.jobs.uploads import load_table

@@ -9,8 +9,9 @@ from pydantic import Field, PlainValidator, StrictBool, ValidationError, WithJso
 
 from infoloop.arrays import Array
 from infoloop.batch.series import as_table
+from infoloop.fields import Count, Name, Number, Positive, Strict
 from infoloop.notices import DataError
-from infoloop.online.spec import MAX_ORDER, Count, Name, Number, Positive, Strict
+from infoloop.online.spec import MAX_ORDER
 from infoloop.runtime.jobs.archives import unpack
 from infoloop.tables.table import MAX_COLUMNS
 
