@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
-from infoloop.online.actuators import Actuators
-from infoloop.online.beam import Corridor
-from infoloop.online.belief import Belief
-from infoloop.online.knots import Knots
-from infoloop.online.outlook import Outlook
-from infoloop.online.quadratic import maximise
-from infoloop.online.region import Region
+from infoloop.online.design.beam import Corridor
+from infoloop.online.design.blocking import MoveBlocking
+from infoloop.online.design.criterion import InformationCriterion
+from infoloop.online.design.plans import Plans
+from infoloop.online.design.quadratic import maximise
+from infoloop.online.estimation.arx import ArxSnapshot
+from infoloop.online.safety.actuators import Actuators
 from infoloop.online.spec import Input
 from infoloop_sim.rigs import random_plant
 from tests.online.rigs import arx, orders, regression, resonance, run
@@ -27,13 +27,13 @@ def program(seed, knots, change=None, inputs=1):
     rng = np.random.default_rng(seed)
     actuators = Actuators([Input(name=f"u{i}", min=-0.5, max=1, max_change=change) for i in range(inputs)])
     previous, root = rng.uniform(-0.5, 1, inputs), rng.standard_normal((knots.count * inputs,) * 2)
-    region = Region(actuators, knots, previous, np.ones(inputs), np.array([actuators.low, actuators.high]))
+    region = Plans(actuators, knots, previous, np.ones(inputs), np.array([actuators.low, actuators.high]))
     return rng, region, previous, root @ root.T, rng.standard_normal(len(root))
 
 
 @given(st.integers(0, 10_000))
 def test_a_beam_wide_enough_finds_the_best_corner(seed):
-    _, region, _, G, g = program(seed, Knots(4, 4))
+    _, region, _, G, g = program(seed, MoveBlocking(4, 4))
     corners = np.array(list(itertools.product([-0.5, 1], repeat=4)))
     np.testing.assert_allclose(region.best(G, g), max(corners, key=lambda u: u @ G @ u + 2 * g @ u), atol=1e-12)
 
@@ -41,7 +41,7 @@ def test_a_beam_wide_enough_finds_the_best_corner(seed):
 @settings(max_examples=50)
 @given(st.integers(0, 10_000), st.floats(0.02, 0.9), st.integers(1, 3))
 def test_a_beam_keeps_the_inputs_bounds_and_rates(seed, change, inputs):
-    knots = Knots(8, 30)
+    knots = MoveBlocking(8, 30)
     _, region, previous, G, g = program(seed, knots, change, inputs)
     plan = np.vstack([previous, region.best(G, g).reshape(-1, inputs)])
     assert ((plan >= -0.5 - 1e-9) & (plan <= 1 + 1e-9)).all()
@@ -50,7 +50,7 @@ def test_a_beam_keeps_the_inputs_bounds_and_rates(seed, change, inputs):
 
 @given(st.integers(0, 10_000))
 def test_a_beams_plan_keeps_its_corridor_wherever_it_is_cut_short(seed):
-    rng, region, _, G, g = program(seed, Knots(10, 10))
+    rng, region, _, G, g = program(seed, MoveBlocking(10, 10))
     effect = np.triu(rng.choice([-1, 1], (10, 16)) * rng.uniform(0.3, 1, (10, 16)))
     bounds = np.outer([-1, 1], rng.uniform(0.5, 1.5, 16))
     plan = region.best(G, g, Corridor(effect, bounds, bounds))
@@ -60,7 +60,7 @@ def test_a_beams_plan_keeps_its_corridor_wherever_it_is_cut_short(seed):
 
 def test_a_model_with_traces_predicts_as_its_own_recursion_does():
     learner = run(random_plant(5, inputs=2, outputs=2), 300).experiment.learner
-    belief, history = Belief(learner.archive.tiers[0].reduced(3, 22, traced=True)), deepcopy(learner.history)
+    belief, history = ArxSnapshot(learner.archive.tiers[0].reduced(3, 22, traced=True)), deepcopy(learner.history)
     history.hold(np.array([0.3, -0.2]))
     predicted = belief.follow(belief.mean, belief.mean, 60, np.arange(60))[0] @ history.regressor(belief.columns)
     for row in predicted:
@@ -97,7 +97,7 @@ def test_the_search_ends_where_no_single_move_gains(seed):
 
 @given(st.integers(1, 32), st.integers(1, 1024))
 def test_knots_rise_to_their_reach_and_their_effect_is_a_convolution(count, reach):
-    knots, rng = Knots(max(count, 4), reach), np.random.default_rng(reach)
+    knots, rng = MoveBlocking(max(count, 4), reach), np.random.default_rng(reach)
     assert (knots.times[0], knots.times[-1]) == (0, reach)
     assert (np.diff(knots.times) > 0).all()
     times, plan, response = np.arange(reach + 9), rng.standard_normal(knots.count), rng.standard_normal(reach + 9)
@@ -108,8 +108,8 @@ def test_knots_rise_to_their_reach_and_their_effect_is_a_convolution(count, reac
 
 def test_the_outlook_values_a_plan_as_a_simulation_does():
     log = run(arx(resonance(0.8, 0.5), [1, 0.5]), 200, model=orders(2, 2), design={"objective": "random"})
-    learner, model, knots = log.experiment.learner, log.model(), Knots(8, 20)
-    G, g = Outlook(Belief(learner.model), knots, 0.6).quadratic(learner.history)
+    learner, model, knots = log.experiment.learner, log.model(), MoveBlocking(8, 20)
+    G, g = InformationCriterion(ArxSnapshot(learner.model), knots, 0.6).quadratic(learner.history)
     rows, _ = regression(log.x, log.u, 2, 2)
 
     def simulated(plan):

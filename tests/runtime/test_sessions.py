@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from infoloop.online import Experiment
-from infoloop.online.accuracy import Gauge
+from infoloop.online.estimation.accuracy import ErrorBound
 from infoloop.online.spec import SessionSpec
 from infoloop.runtime import saved
 from infoloop.runtime.messages import Step
@@ -138,7 +138,7 @@ def test_the_journal_says_when_a_session_ended_whatever_a_later_version_would(
         def advance(gauge, learner):
             gauge.value = error[learner.history.length]
 
-        monkeypatch.setattr(Gauge, "advance", advance)
+        monkeypatch.setattr(ErrorBound, "advance", advance)
 
     async def replayed():
         server, plant = Sessions(database, ROOMY), dc_motor(0)

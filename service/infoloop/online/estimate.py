@@ -11,14 +11,14 @@ from scipy.special import stdtrit
 from infoloop.arrays import Array
 from infoloop.fields import MAX_MAGNITUDE
 from infoloop.notices import DataError, Notice
-from infoloop.online.accuracy import Gauge
-from infoloop.online.actuators import Actuators
-from infoloop.online.belief import Belief
 from infoloop.online.checks import checked_table
+from infoloop.online.estimation.accuracy import ErrorBound
+from infoloop.online.estimation.arx import ArxSnapshot
+from infoloop.online.estimation.history import History
+from infoloop.online.estimation.posterior import Posterior
 from infoloop.online.findings import findings
-from infoloop.online.history import History
 from infoloop.online.learner import Learner
-from infoloop.online.posterior import Posterior
+from infoloop.online.safety.actuators import Actuators
 from infoloop.online.spec import SessionSpec
 from infoloop.systems.responses import Responses, band, responses
 from infoloop.systems.state_space import from_arx
@@ -89,7 +89,7 @@ class Estimate:
             input_order=belief.input_order,
             samples=posterior.samples,
             information=self._learner.information,
-            relative_error=Gauge().measure(self._learner),
+            relative_error=ErrorBound().measure(self._learner),
             warnings=findings(self._spec, self._learner, belief, from_arx(F, B).spectral_radius()),
         )
 
@@ -132,8 +132,8 @@ class Estimate:
         return posterior
 
     @cached_property
-    def _belief(self) -> Belief:
-        return Belief(self._posterior)
+    def _belief(self) -> ArxSnapshot:
+        return ArxSnapshot(self._posterior)
 
     def _draws(self, count: int) -> Array:
         return self._belief.draws(np.random.default_rng(self._spec.seed), count)

@@ -8,17 +8,17 @@ from numpy.typing import ArrayLike
 
 from infoloop.arrays import Array
 from infoloop.notices import DataError, Notice
-from infoloop.online.accuracy import Gauge
-from infoloop.online.actuators import Actuators
 from infoloop.online.checks import Values, checked_row, checked_table
+from infoloop.online.design.rules import Rules
+from infoloop.online.design.signals import Signals
 from infoloop.online.estimate import Estimate
-from infoloop.online.history import History
+from infoloop.online.estimation.accuracy import ErrorBound
+from infoloop.online.estimation.history import History
 from infoloop.online.learner import Learner
-from infoloop.online.planner import Planner
-from infoloop.online.rules import Rules
-from infoloop.online.signals import Signals
+from infoloop.online.safety.actuators import Actuators
 from infoloop.online.snapshot import Snapshot, Stateful, pack, unpack
 from infoloop.online.spec import SessionSpec
+from infoloop.online.supervisor import Supervisor
 
 Status = Literal["running", "recovering", "stopping", "finished"]
 
@@ -69,7 +69,7 @@ class Experiment(Stateful):
     def __init__(self, spec: SessionSpec) -> None:
         _, actuators, rules, _ = self._context = _context(spec)
         self.spec, self.actuators = spec, actuators
-        self.learner, self.planner, self.gauge = Learner(spec), Planner(spec, actuators, rules), Gauge()
+        self.learner, self.planner, self.gauge = Learner(spec), Supervisor(spec, actuators, rules), ErrorBound()
         self.t = self.next_gauging = 0
         self.status: Status = "running"
         self.ending: str | None = None

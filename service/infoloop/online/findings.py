@@ -1,13 +1,13 @@
 """Warnings about a model."""
 
 from infoloop.notices import Notice
-from infoloop.online.belief import Belief
+from infoloop.online.estimation.arx import ArxSnapshot
+from infoloop.online.estimation.residuals import misfit
 from infoloop.online.learner import Learner
-from infoloop.online.residuals import misfit
 from infoloop.online.spec import SessionSpec
 
 
-def findings(spec: SessionSpec, learner: Learner, belief: Belief, spectral_radius: float) -> tuple[Notice, ...]:
+def findings(spec: SessionSpec, learner: Learner, belief: ArxSnapshot, spectral_radius: float) -> tuple[Notice, ...]:
     """What a user should know before trusting the model."""
     model, found = learner.model, []
     assert model is not None

@@ -5,12 +5,12 @@ import math
 import numpy as np
 
 from infoloop.arrays import Array, kernel
-from infoloop.online.aftermath import Aftermath
-from infoloop.online.audit import Opening
-from infoloop.online.history import History
-from infoloop.online.orders import Archive, OrderSearch
-from infoloop.online.posterior import Posterior
-from infoloop.online.screen import Screen
+from infoloop.online.estimation.history import History
+from infoloop.online.estimation.orders import Archive, OrderSearch
+from infoloop.online.estimation.posterior import Posterior
+from infoloop.online.monitoring.audit import Opening
+from infoloop.online.monitoring.hold_off import Aftermath
+from infoloop.online.monitoring.innovations import InnovationMonitor
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 
@@ -52,7 +52,7 @@ class Learner(Stateful):
         )
         self.next_review, self.guards_turn = 0, False
         self.history = History(outputs, inputs, RECENT_ROWS + max(posterior.depth for posterior in self._posteriors()))
-        self.screen, self.aftermath = Screen(outputs), Aftermath()
+        self.screen, self.aftermath = InnovationMonitor(outputs), Aftermath()
         self.opening: Opening | None = Opening(outputs, inputs)
         self.origin, self.anchored = np.full(outputs, np.nan), False
         self.information, self.absorbed = 0.0, 0
@@ -63,7 +63,7 @@ class Learner(Stateful):
         return self.stated or self.history.length >= (_MATURE_UNDER_LIMITS if self.spec.limited else _MATURE)
 
     def observe(self, x: Array, gap: bool = False) -> None:
-        """Screen a measurement, in which NaN is missing. `gap` says that samples were lost before it.
+        """InnovationMonitor a measurement, in which NaN is missing. `gap` says that samples were lost before it.
 
         `absorb` and `review` are to follow before the next one.
         """

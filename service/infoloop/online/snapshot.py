@@ -79,5 +79,5 @@ def unpack(snapshot: Snapshot, context: Sequence[object]) -> Any:
 
 @cache
 def _code_digest() -> str:
-    sources = sorted(Path(__file__).parent.glob("*.py"))
+    sources = sorted(Path(__file__).parent.rglob("*.py"))
     return hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()

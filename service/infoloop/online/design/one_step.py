@@ -3,10 +3,10 @@
 import numpy as np
 
 from infoloop.arrays import Array, Indices, kernel
-from infoloop.online import factor
-from infoloop.online.history import History
-from infoloop.online.posterior import Posterior
-from infoloop.online.quadratic import maximise, minimise
+from infoloop.online.design.quadratic import maximise, minimise
+from infoloop.online.estimation import factor
+from infoloop.online.estimation.history import History
+from infoloop.online.estimation.posterior import Posterior
 
 _ENUMERATED_INPUTS = 5
 

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from infoloop.arrays import Array, Indices, Mask
-from infoloop.online import factor
-from infoloop.online.history import History, lag_columns
+from infoloop.online.estimation import factor
+from infoloop.online.estimation.history import History, lag_columns
 from infoloop.online.snapshot import Stateful
 
 

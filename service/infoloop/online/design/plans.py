@@ -3,22 +3,24 @@
 import numpy as np
 
 from infoloop.arrays import Array, Indices, kernel
-from infoloop.online import beam
-from infoloop.online.actuators import Actuators
-from infoloop.online.knots import Knots
+from infoloop.online.design import beam
+from infoloop.online.design.blocking import MoveBlocking
+from infoloop.online.safety.actuators import Actuators
 
 # The plans in a search's beam, unless they would take more than so many multiplications.
 _WIDTH, _WORK = 8, 50_000
 _OPEN = np.zeros((2, 0))
 
 
-class Region:
+class Plans:
     """Plans stay within `amplitude` of rest, and their first input within `first`, or get there as fast as they may.
 
     The attribute `first`, (2, inputs), adds the inputs' own limits to that. `retreat` goes straight to rest.
     """
 
-    def __init__(self, actuators: Actuators, knots: Knots, previous: Array, amplitude: Array, first: Array) -> None:
+    def __init__(
+        self, actuators: Actuators, knots: MoveBlocking, previous: Array, amplitude: Array, first: Array
+    ) -> None:
         self.amplitude, self._change, self._times = amplitude, actuators.change, knots.times
         self._box = _box(actuators.low, actuators.high, self._change, self._times, previous, amplitude, first)
         self.first = self._box[:, : len(previous)]

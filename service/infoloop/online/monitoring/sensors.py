@@ -14,7 +14,7 @@ _LEAST_STEPS = 16
 _TEST_STEPS, _FIRST_TEST = 3, 32
 
 
-class Freezing(Stateful):
+class StuckSensors(Stateful):
     """A reading is frozen once it has repeated exactly for over twice as long as it lately did."""
 
     def __init__(self, outputs: int) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from infoloop.arrays import Array, Indices, kernel
-from infoloop.online.beam import Corridor
+from infoloop.online.design.beam import Corridor
 
 # Shares of an output's room: what is always kept free, and what distant uncertainty may take.
 RESERVE, _DISTANT_MARGIN = 0.02, 0.6

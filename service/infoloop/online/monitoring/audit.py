@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from infoloop.arrays import Array
-from infoloop.online.screen import wildness
+from infoloop.online.monitoring.innovations import wildness
 from infoloop.online.snapshot import Stateful
 
 _AUDITS = (20, 32, 64, 128, 256)

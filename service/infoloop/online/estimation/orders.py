@@ -5,9 +5,9 @@ from functools import lru_cache
 import numpy as np
 
 from infoloop.arrays import Indices
-from infoloop.online import factor
-from infoloop.online.history import lag_columns
-from infoloop.online.posterior import Posterior
+from infoloop.online.estimation import factor
+from infoloop.online.estimation.history import lag_columns
+from infoloop.online.estimation.posterior import Posterior
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import MAX_ORDER, SessionSpec
 

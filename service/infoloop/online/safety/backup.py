@@ -7,8 +7,8 @@ flaw in the model, or a lost connection, then does more harm than rest would hav
 import numpy as np
 
 from infoloop.arrays import Array, kernel
-from infoloop.online.prospect import CUSHION, RESERVE, Prospect
-from infoloop.online.region import Region
+from infoloop.online.design.plans import Plans
+from infoloop.online.safety.margins import CUSHION, RESERVE, Prospect
 
 # A prediction calls for steering when it enters its margin, but never while it is this many rooms from a limit.
 # A vague one must come nearer yet, or even pass the limit, by this share of its margin.
@@ -19,7 +19,7 @@ _DOUBT = 1.5
 _LEEWAY = 0.1
 
 
-def steered(prospect: Prospect, region: Region, paths: Array) -> tuple[Array, Array]:
+def steered(prospect: Prospect, region: Plans, paths: Array) -> tuple[Array, Array]:
     """The safest way to rest, and its paths, given those of the region's `retreat`."""
     plan, terms = region.retreat, prospect.terms
     alarm, weights, pull = _alarms(paths[0], prospect.uncertainty(paths), terms.limits)

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import stdtrit
 
 from infoloop.arrays import Array, Indices, kernel
-from infoloop.online.belief import Belief, follow
-from infoloop.online.history import History
-from infoloop.online.knots import Knots, knot_effect, thinning
-from infoloop.online.prospect import RESERVE, Prospect, Terms
+from infoloop.online.design.blocking import MoveBlocking, knot_effect, thinning
+from infoloop.online.estimation.arx import ArxSnapshot, follow
+from infoloop.online.estimation.history import History
+from infoloop.online.safety.margins import RESERVE, Prospect, Terms
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 
@@ -26,7 +26,7 @@ _APPROACH, _LATE_APPROACH, _PROMPT = 0.8, 0.35, 6
 _NEAR_TIMES, _DISTANT_TIMES, _LONGEST_TAIL = 8, 24, 1024
 
 
-class Fence(Stateful):
+class ChanceConstraints(Stateful):
     """Predictions of the limited outputs, from the next step until a plan has died away, by the mean model and by
     models drawn from the posterior.
 
@@ -34,7 +34,9 @@ class Fence(Stateful):
     readings, and at most half its band.
     """
 
-    def __init__(self, spec: SessionSpec, belief: Belief, knots: Knots, limits: Array, history: History) -> None:
+    def __init__(
+        self, spec: SessionSpec, belief: ArxSnapshot, knots: MoveBlocking, limits: Array, history: History
+    ) -> None:
         self.spec, self.belief, self.knots, self.limits, self.made = spec, belief, knots, limits, history.length
         proven = history.readings(skip=spec.model.max_delay + 1)
         self.seen = np.array([proven.min(axis=0), proven.max(axis=0)])
@@ -124,7 +126,7 @@ def _put(table: Array, model: int, values: Array, weight: float) -> None:
             table[j, model * len(values) + r] = weight * (values[r, j] - table[j, r]) if model else values[r, j]
 
 
-def _accumulated_noise(belief: Belief, limited: Indices, last: int) -> Array:
+def _accumulated_noise(belief: ArxSnapshot, limited: Indices, last: int) -> Array:
     """The variance that noise alone gives each prediction without feedback, (last + 1, limited)."""
     echo = follow(belief.mean, belief.mean[limited], belief.layout, last, limited[:0])[2]
     response = np.concatenate([np.eye(belief.outputs)[None, limited], echo]).reshape(-1, belief.outputs)

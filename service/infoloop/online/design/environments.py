@@ -3,10 +3,10 @@
 import numpy as np
 
 from infoloop.arrays import Array
-from infoloop.online.actuators import Actuators
-from infoloop.online.belief import Belief
-from infoloop.online.guard import Guard
-from infoloop.online.signals import GAUSSIAN_PEAK, Signals
+from infoloop.online.design.signals import GAUSSIAN_PEAK, Signals
+from infoloop.online.estimation.arx import ArxSnapshot
+from infoloop.online.safety.actuators import Actuators
+from infoloop.online.safety.filter import SafetyFilter
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 from infoloop.systems.environments import plan_environments
@@ -36,7 +36,7 @@ class Programme(Stateful):
     def over(self, t: int) -> bool:
         return self.start is not None and t >= self.start + len(self.sizes) * self.spec.design.environment_steps
 
-    def advance(self, guard: Guard | None, t: int) -> None:
+    def advance(self, guard: SafetyFilter | None, t: int) -> None:
         """Set `environment` to that of step t."""
         if self.start is None and guard and guard.fence and t >= _PRELUDE:
             share = self._safe_share(guard.fence.belief, guard.fence.limits)
@@ -48,7 +48,7 @@ class Programme(Stateful):
     def input(self, t: int) -> Array:
         return self.middle + self.sizes[self.environment or 0] * self.signals.at("gaussian", t)
 
-    def _safe_share(self, belief: Belief, limits: Array) -> float:
+    def _safe_share(self, belief: ArxSnapshot, limits: Array) -> float:
         """The share of the box at which the outputs' mean and five deviations use 70% of their first headroom."""
         response = belief.follow(belief.mean, belief.mean, min(3 * belief.memory, self.spec.design.environment_steps))[
             1

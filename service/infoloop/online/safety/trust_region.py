@@ -8,9 +8,9 @@ sum of its recent values. That grows from pushes that are older yet.
 import numpy as np
 
 from infoloop.arrays import Array, kernel
-from infoloop.online.actuators import Actuators
-from infoloop.online.history import History
-from infoloop.online.signals import Signals
+from infoloop.online.design.signals import Signals
+from infoloop.online.estimation.history import History
+from infoloop.online.safety.actuators import Actuators
 from infoloop.online.snapshot import Stateful
 
 # The first amplitude, and the most that it grows in one dead time.
@@ -29,7 +29,7 @@ _WARY, _BOLD = (0.65, 1.5, 7.0), (1.3, 2.5, 12.0)
 _CREST, _DITHER = 1.7, 0.15
 
 
-class Envelope(Stateful):
+class TrustRegion(Stateful):
     """Keeps each input's `push`, the `most_push` that it may reach, and the `amplitude` that a plan may have."""
 
     def __init__(self, actuators: Actuators, signals: Signals, max_delay: int) -> None:

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from infoloop.online.belief import Belief
+from infoloop.online.estimation.arx import ArxSnapshot
+from infoloop.online.estimation.residuals import misfit
 from infoloop.online.learner import Learner
-from infoloop.online.residuals import misfit
 from infoloop.online.snapshot import Stateful
 
 # Multiplications that one step may spend on draws.
@@ -12,7 +12,7 @@ _WORK = 400_000
 _MOST_DRAWS, _FEWEST_DRAWS = 32, 6
 
 
-class Gauge(Stateful):
+class ErrorBound(Stateful):
     """Bounds |h - true h| / |h| for the impulse response h, nine times in ten, by drawing models from the posterior.
 
     Inputs count in their range and outputs in their standard deviation, so units do not matter. There is no bound
@@ -22,7 +22,7 @@ class Gauge(Stateful):
 
     def __init__(self) -> None:
         self.value: float | None = None
-        self.belief: Belief | None = None
+        self.belief: ArxSnapshot | None = None
         self.weights = self.thetas = self.response = self.squares = np.zeros(0)
         self.steps = self.stages = self.output = self.model = 0
 
@@ -45,20 +45,25 @@ class Gauge(Stateful):
 
     def _begin(self, learner: Learner) -> bool:
         model, self.stages = learner.model, 1
-        if not model or model.freedom < 10 or not model.excited or misfit(learner, belief := Belief(model)) is not None:
+        if (
+            not model
+            or model.freedom < 10
+            or not model.excited
+            or misfit(learner, belief := ArxSnapshot(model)) is not None
+        ):
             self.value = None
             return True
         self.belief, self.weights = belief, learner.output_weights()
         return False
 
-    def _draw(self, belief: Belief, learner: Learner) -> None:
+    def _draw(self, belief: ArxSnapshot, learner: Learner) -> None:
         # The errors of many channels average out, so that each draw tells more.
         count = max(int(_MOST_DRAWS / np.sqrt(belief.outputs * belief.inputs)), _FEWEST_DRAWS)
         self.thetas = np.concatenate([belief.mean[None], belief.draws(np.random.default_rng(learner.spec.seed), count)])
         self.steps = min(3 * belief.memory + belief.input_order, max(learner.history.length, 50))
         self.squares, self.output, self.model = np.zeros(count + 1), 0, 0
 
-    def _compare(self, belief: Belief) -> bool:
+    def _compare(self, belief: ArxSnapshot) -> bool:
         """Add to `squares`, an output at a time: the mean model's response first, then each draw's distance from it."""
         for _ in range(1 + _WORK // (self.steps * (belief.mean.size + 200) + 20_000)):
             theta = self.thetas[self.model]

@@ -3,12 +3,12 @@
 import numpy as np
 
 from infoloop.arrays import Array, Mask
-from infoloop.online import greedy
-from infoloop.online.actuators import Actuators
-from infoloop.online.history import History
+from infoloop.online.design import one_step
+from infoloop.online.design.signals import Signals
+from infoloop.online.estimation.history import History
+from infoloop.online.estimation.posterior import Posterior
 from infoloop.online.learner import Learner
-from infoloop.online.posterior import Posterior
-from infoloop.online.signals import Signals
+from infoloop.online.safety.actuators import Actuators
 from infoloop.online.spec import SessionSpec
 
 
@@ -34,8 +34,8 @@ class Rules:
         if self._actuators.rate_limited:
             low, high = np.clip([low, high], *self._actuators.within_reach(previous))
         if objective == "noise":
-            return greedy.most_predictable(model, learner.history, low, high)
-        return greedy.most_informative(model, learner.history, low, high, self.signals.at("binary", t))
+            return one_step.most_predictable(model, learner.history, low, high)
+        return one_step.most_informative(model, learner.history, low, high, self.signals.at("binary", t))
 
     def random(self, t: int, low: Array, high: Array) -> Array:
         return np.where(self.signals.at("binary", t) > 0, high, low)

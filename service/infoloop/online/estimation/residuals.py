@@ -4,7 +4,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from infoloop.arrays import Array
-from infoloop.online.belief import Belief
+from infoloop.online.estimation.arx import ArxSnapshot
 from infoloop.online.learner import RECENT_ROWS, Learner
 
 _OWN_LAGS = 8
@@ -12,7 +12,7 @@ _OWN_LAGS = 8
 _SIGNIFICANT = 5.0
 
 
-def misfit(learner: Learner, belief: Belief) -> int | None:
+def misfit(learner: Learner, belief: ArxSnapshot) -> int | None:
     """The output, if any, whose recent residuals follow their own past, or an input up to `max_delay` earlier."""
     history, model = learner.history, learner.model
     assert model is not None

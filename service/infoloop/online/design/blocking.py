@@ -8,7 +8,7 @@ from infoloop.arrays import Array, Indices, kernel
 from infoloop.online.snapshot import Stateful
 
 
-class Knots(Stateful):
+class MoveBlocking(Stateful):
     """A plan gives the input at `count` times, runs straight between them, and is back at rest at step `reach`.
 
     Near times are one step apart. Later ones spread out geometrically, so that a few reach a slow plant's horizon.

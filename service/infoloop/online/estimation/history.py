@@ -5,7 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from infoloop.arrays import Array, Indices, kernel
-from infoloop.online.factor import gather
+from infoloop.online.estimation.factor import gather
 from infoloop.online.snapshot import Stateful
 
 _LONG_AGO = 10_000

@@ -1,6 +1,6 @@
 """Telling which rows a knock to the rig has spoilt."""
 
-from infoloop.online.posterior import Posterior
+from infoloop.online.estimation.posterior import Posterior
 from infoloop.online.snapshot import Stateful
 
 # An error of so many deviations is a shock, to a posterior of so many degrees of freedom.

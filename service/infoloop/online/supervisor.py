@@ -6,26 +6,26 @@ import numpy as np
 
 from infoloop.arrays import Array
 from infoloop.notices import Notice
-from infoloop.online.actuators import Actuators
-from infoloop.online.environments import Programme
-from infoloop.online.guard import Guard
-from infoloop.online.horizon import Horizon
+from infoloop.online.design.environments import Programme
+from infoloop.online.design.horizon import Horizon
+from infoloop.online.design.plans import Plans
+from infoloop.online.design.rules import Rules
 from infoloop.online.learner import Learner
-from infoloop.online.prospect import Prospect
-from infoloop.online.region import Region
-from infoloop.online.rules import Rules
+from infoloop.online.safety.actuators import Actuators
+from infoloop.online.safety.filter import SafetyFilter
+from infoloop.online.safety.margins import Prospect
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 
 
-class Planner(Stateful):
+class Supervisor(Stateful):
     """Works in scaled inputs. Its choices depend on the data and the seed alone."""
 
     def __init__(self, spec: SessionSpec, actuators: Actuators, rules: Rules) -> None:
         self.spec, self.actuators, self.rules = spec, actuators, rules
         self.looks_ahead = spec.design.objective == "parameters" and spec.design.horizon != 1
         self.horizon = Horizon(spec, actuators)
-        self.guard = Guard(spec, actuators, rules.signals, self.looks_ahead) if spec.limited else None
+        self.guard = SafetyFilter(spec, actuators, rules.signals, self.looks_ahead) if spec.limited else None
         self.programme = Programme(spec, actuators, rules.signals) if spec.design.objective == "environments" else None
         self.restarts = 0
 
@@ -60,7 +60,7 @@ class Planner(Stateful):
         if guard:
             guard.renew(learner, self.horizon.knots)
 
-    def _explore(self, learner: Learner, t: int, previous: Array, region: Region, prospect: Prospect) -> Array:
+    def _explore(self, learner: Learner, t: int, previous: Array, region: Plans, prospect: Prospect) -> Array:
         if quadratic := self.horizon.quadratic(learner.history):
             return region.best(*quadratic, prospect.corridor(prospect.paths(region.retreat)))
         low, high = self.actuators.within(region.amplitude)

@@ -5,16 +5,16 @@ from functools import cached_property
 import numpy as np
 
 from infoloop.arrays import Array, Indices, kernel
-from infoloop.online import factor
-from infoloop.online.history import FADINGS, lag_columns
-from infoloop.online.posterior import Posterior
+from infoloop.online.estimation import factor
+from infoloop.online.estimation.history import FADINGS, lag_columns
+from infoloop.online.estimation.posterior import Posterior
 from infoloop.online.snapshot import Stateful
 
 _LONGEST_RESPONSE = 2048
 _NOWHERE = np.zeros(0, np.int64)
 
 
-class Belief(Stateful):
+class ArxSnapshot(Stateful):
     """Theta = mean + noise_root' Z root', with Z standard normal (Student t, strictly).
 
     The regressor is the state of a linear system: r_{t+1} = Phi r_t + (the next input, in its last places). Phi shifts

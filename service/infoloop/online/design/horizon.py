@@ -3,15 +3,15 @@
 import numpy as np
 
 from infoloop.arrays import Array, kernel
-from infoloop.online.actuators import Actuators
-from infoloop.online.belief import Belief
-from infoloop.online.history import History
-from infoloop.online.knots import Knots
+from infoloop.online.design.blocking import MoveBlocking
+from infoloop.online.design.criterion import InformationCriterion
+from infoloop.online.design.plans import Plans
+from infoloop.online.design.quadratic import maximise
+from infoloop.online.design.rules import warmed_up
+from infoloop.online.estimation.arx import ArxSnapshot
+from infoloop.online.estimation.history import History
 from infoloop.online.learner import Learner
-from infoloop.online.outlook import Outlook
-from infoloop.online.quadratic import maximise
-from infoloop.online.region import Region
-from infoloop.online.rules import warmed_up
+from infoloop.online.safety.actuators import Actuators
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 
@@ -32,10 +32,10 @@ class Horizon(Stateful):
         self.count = max(min(knots, values // len(spec.inputs)), 4)
         # The guard must see the whole way to rest.
         self.shortest = int(min(1 + 1 / actuators.change.min(), _LONGEST_REACH)) if spec.limited else 1
-        self.knots = Knots(self.count, self.shortest)
+        self.knots = MoveBlocking(self.count, self.shortest)
         self.plan = np.zeros(self.knots.count * len(spec.inputs))
-        self.outlook: Outlook | None = None
-        self.coming: Outlook | None = None
+        self.outlook: InformationCriterion | None = None
+        self.coming: InformationCriterion | None = None
         self.next_renewal = 0
 
     def renew(self, learner: Learner) -> None:
@@ -51,9 +51,9 @@ class Horizon(Stateful):
             # A stale plan may be what holds the input still. A random one moves it again.
             self.outlook = None
         elif warmed_up(model, history.known):
-            belief, discount = Belief(model), _GUARDED_DISCOUNT if self.spec.limited else _DISCOUNT
+            belief, discount = ArxSnapshot(model), _GUARDED_DISCOUNT if self.spec.limited else _DISCOUNT
             weights = None if learner.stated else learner.output_weights()
-            self.coming = Outlook(belief, self._knots_for(belief, model.weight), discount, weights)
+            self.coming = InformationCriterion(belief, self._knots_for(belief, model.weight), discount, weights)
             self.next_renewal = history.length + model.shelf_life(least=8)
 
     def quadratic(self, history: History) -> tuple[Array, Array] | None:
@@ -66,20 +66,20 @@ class Horizon(Stateful):
         actuators = self.actuators
         if actuators.rate_limited:
             bounds = np.array([actuators.low, actuators.high])
-            self.plan = Region(actuators, self.knots, previous, np.ones(len(previous)), bounds).best(G, g)
+            self.plan = Plans(actuators, self.knots, previous, np.ones(len(previous)), bounds).best(G, g)
         else:
             self.plan = _best_on_box(G, g, actuators.low, actuators.high, self.knots.shifted(self.plan))
         return self.plan[: len(previous)]
 
-    def _knots_for(self, belief: Belief, samples: float) -> Knots:
+    def _knots_for(self, belief: ArxSnapshot, samples: float) -> MoveBlocking:
         """Reach as far as the plant remembers, but not beyond what the data can tell."""
         if (reach := self.spec.design.horizon) is None:
             reach = int(max(min(belief.memory, samples / 2, _LONGEST_REACH, 2 * self.count**2), self.count))
             reach = self.knots.reach if 0.8 < reach / self.knots.reach < 1.25 else reach
         reach = max(reach, self.shortest)
-        return self.knots if reach == self.knots.reach else Knots(self.count, reach)
+        return self.knots if reach == self.knots.reach else MoveBlocking(self.count, reach)
 
-    def _move_to(self, knots: Knots) -> None:
+    def _move_to(self, knots: MoveBlocking) -> None:
         if knots.reach != self.knots.reach:
             self.plan = (self.knots.weights(knots.times[:-1]) @ self.plan.reshape(self.knots.count, -1)).ravel()
             self.knots = knots

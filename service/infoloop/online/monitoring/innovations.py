@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from infoloop.arrays import Array, kernel
-from infoloop.online.history import History
-from infoloop.online.posterior import Posterior
+from infoloop.online.estimation.history import History
+from infoloop.online.estimation.posterior import Posterior
 from infoloop.online.snapshot import Stateful
 
 # How many times its recent range an absurd reading lies outside it.
@@ -20,7 +20,7 @@ def wildness(freedom: float) -> float:
     return 7 + 120 / freedom if freedom >= 10 else 19 * (10 / freedom) ** 2
 
 
-class Screen(Stateful):
+class InnovationMonitor(Stateful):
     """Puts the prediction in the place of a reading that is missing or wild.
 
     A reading far from its prediction is a `suspect` for one step. If the next reading follows from it, it was a real

@@ -7,20 +7,20 @@ import numpy as np
 
 from infoloop.arrays import Array, kernel
 from infoloop.notices import Notice
-from infoloop.online.actuators import Actuators
-from infoloop.online.belief import Belief
-from infoloop.online.envelope import Envelope
-from infoloop.online.fence import Fence
-from infoloop.online.freezing import Freezing
-from infoloop.online.horizon import Horizon
-from infoloop.online.knots import Knots
+from infoloop.online.design.blocking import MoveBlocking
+from infoloop.online.design.horizon import Horizon
+from infoloop.online.design.plans import Plans
+from infoloop.online.design.signals import Signals
+from infoloop.online.estimation.arx import ArxSnapshot
 from infoloop.online.learner import Learner
-from infoloop.online.prospect import Prospect
-from infoloop.online.region import Region
-from infoloop.online.signals import Signals
+from infoloop.online.monitoring.sensors import StuckSensors
+from infoloop.online.safety.actuators import Actuators
+from infoloop.online.safety.backup import steered
+from infoloop.online.safety.constraints import ChanceConstraints
+from infoloop.online.safety.margins import Prospect
+from infoloop.online.safety.trust_region import TrustRegion
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
-from infoloop.online.steering import steered
 
 # An excess, in rooms, above which a plan is not safe.
 _TOLERANCE = 0.05
@@ -37,11 +37,11 @@ NO_SAFE_PLAN = Notice("no_safe_plan", "no input is sure to keep the outputs insi
 BLIND = Notice("missing_values", "readings are missing or wild, so the limits cannot be watched; exploring has paused")
 AFTER_GAP = Notice("gap", "the outputs cannot be predicted so soon after a gap; exploring has paused")
 
-Explore = Callable[[Region, Prospect], Array]
+Explore = Callable[[Plans, Prospect], Array]
 """Proposes a plan."""
 
 
-class Guard(Stateful):
+class SafetyFilter(Stateful):
     """Lets through as much of an exploring input as leaves it safe to go to rest right afterwards.
 
     So safety never hangs on a clever plan being played out, and an experiment may end at any step. Where noise or a new
@@ -51,9 +51,9 @@ class Guard(Stateful):
 
     def __init__(self, spec: SessionSpec, actuators: Actuators, signals: Signals, looks_ahead: bool) -> None:
         self.spec, self.actuators = spec, actuators
-        self.envelope = Envelope(actuators, signals, spec.model.max_delay)
+        self.envelope = TrustRegion(actuators, signals, spec.model.max_delay)
         self.plan_life, self.longest_life = 0, _PLAN_LIFE if looks_ahead else 1
-        self.fence: Fence | None = None
+        self.fence: ChanceConstraints | None = None
         self.limits = np.array(
             [
                 [-math.inf if output.min is None else output.min for output in spec.outputs],
@@ -61,7 +61,7 @@ class Guard(Stateful):
             ]
         )
         self.unrest = np.ones(len(spec.outputs))
-        self.freezing, self.frozen = Freezing(len(spec.outputs)), -1
+        self.freezing, self.frozen = StuckSensors(len(spec.outputs)), -1
         self.blind = self.stopping = self.troubled = self.next_renewal = 0
 
     def crossing(self, x: Array) -> Notice | None:
@@ -82,14 +82,16 @@ class Guard(Stateful):
         if _follow_errors(self.unrest, history.rows[history.now], screen.expected) > _UNREST and self.fence:
             self.next_renewal = min(self.next_renewal, self.fence.made + _UNREST_STEPS // 2)
 
-    def renew(self, learner: Learner, knots: Knots) -> None:
+    def renew(self, learner: Learner, knots: MoveBlocking) -> None:
         """Build a new fence if one is due, or if plans have other knots now; and keep the envelope up to date."""
         posterior, history = learner.guard, learner.history
         if self.fence and self.fence.knots.reach != knots.reach:
             self.fence, self.plan_life = None, 0
         due = not self.fence or history.length >= self.next_renewal
         if due and posterior and posterior.freedom >= _LEAST_FREEDOM and posterior.excited:
-            self.fence = Fence(self.spec, Belief(posterior), knots, self.limits - learner.origin, history)
+            self.fence = ChanceConstraints(
+                self.spec, ArxSnapshot(posterior), knots, self.limits - learner.origin, history
+            )
             self.next_renewal = history.length + posterior.shelf_life(least=4)
         if due or history.length % _ENVELOPE_LIFE == 0:
             self.envelope.renew(history, self.limits - learner.origin, self.fence is not None and self.fence.prompt)
@@ -108,7 +110,7 @@ class Guard(Stateful):
         prospect = fence and fence.ahead(history, self.unrest)
         if not (fence and prospect):
             return self._probe(learner, t, pushes) if explore else np.zeros(inputs), notice
-        region = Region(self.actuators, fence.knots, previous, self._amplitude(fence), pushes)
+        region = Plans(self.actuators, fence.knots, previous, self._amplitude(fence), pushes)
         steerable, excess = prospect.terms.steerable, math.inf
         if explore and steerable:
             # The last plan goes on if it is young and still safe; otherwise a new one is searched.
@@ -134,14 +136,14 @@ class Guard(Stateful):
             planned = halted = prospect.paths(horizon.plan)
         return first + _share(prospect, safe, planned, halted) * (u - first), notice
 
-    def _pause(self, learner: Learner, fence: Fence) -> Notice | None:
+    def _pause(self, learner: Learner, fence: ChanceConstraints) -> Notice | None:
         """Why the plant's state is not known, if it is not."""
         if self.frozen >= 0:
             message = f"output {self.spec.outputs[self.frozen].name!r} has stopped changing, so exploring has paused"
             return Notice("stuck_sensor", f"{message}; check its sensor")
         return AFTER_GAP if learner.history.known < fence.belief.depth else None
 
-    def _amplitude(self, fence: Fence) -> Array:
+    def _amplitude(self, fence: ChanceConstraints) -> Array:
         amplitude = self.envelope.amplitude
         if not (steps := max(self.stopping, self.troubled)):
             return amplitude
@@ -149,7 +151,7 @@ class Guard(Stateful):
         # meant to end. So its share of the input tapers away.
         return amplitude * max(1 - steps / (_TAPER * np.clip(fence.belief.memory, *_TAPER_MEMORY)), 0) ** 2
 
-    def _safest(self, prospect: Prospect, region: Region) -> tuple[Array, Array]:
+    def _safest(self, prospect: Prospect, region: Plans) -> tuple[Array, Array]:
         """The input after which rest is safest, and the paths that they give.
 
         An experiment that is ending steers only where the mean model says that it must.

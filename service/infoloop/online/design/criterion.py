@@ -7,9 +7,9 @@ from itertools import islice
 import numpy as np
 
 from infoloop.arrays import Array, Indices
-from infoloop.online.belief import Belief
-from infoloop.online.history import History
-from infoloop.online.knots import Knots
+from infoloop.online.design.blocking import MoveBlocking
+from infoloop.online.estimation.arx import ArxSnapshot
+from infoloop.online.estimation.history import History
 from infoloop.online.snapshot import Stateful
 
 # The share of the weight that goes to the impulse response, where the orders are not the user's.
@@ -18,7 +18,7 @@ _RESPONSE_SHARE = 0.7
 _STEP_WORK = 4_000_000
 
 
-class Outlook(Stateful):
+class InformationCriterion(Stateful):
     """J = sum_t gamma^t r_t' K^-1 r_t over all future regressors under the posterior mean, as a quadratic in the plan.
 
     To first order J is the growth of log det K. With X = sum_t gamma^t Phi'^t K^-1 Phi^t, and s_t the regressor before
@@ -30,7 +30,9 @@ class Outlook(Stateful):
     squared error, tr(S K^-1).
     """
 
-    def __init__(self, belief: Belief, knots: Knots, discount: float, output_weights: Array | None = None) -> None:
+    def __init__(
+        self, belief: ArxSnapshot, knots: MoveBlocking, discount: float, output_weights: Array | None = None
+    ) -> None:
         """`discount` is gamma^reach."""
         self.belief, self.knots, self.discount, self.output_weights = belief, knots, discount, output_weights
         self.pieces_done = 0
@@ -93,7 +95,7 @@ class Outlook(Stateful):
         return root @ blend @ root.T
 
 
-def _sensitivity(belief: Belief, output_weights: Array, frequencies: Array) -> Array:
+def _sensitivity(belief: ArxSnapshot, output_weights: Array, frequencies: Array) -> Array:
     """Rows whose Gram matrix is S: the regressor's response to the inputs, times the size of the outputs' response to
     the noise.
     """

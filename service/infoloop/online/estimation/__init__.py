@@ -1,0 +1,1 @@
+"""The posterior, its orders and its accuracy, behind one model interface."""

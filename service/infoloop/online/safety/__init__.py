@@ -1,0 +1,1 @@
+"""Keeping the inputs and the outputs inside their limits."""
