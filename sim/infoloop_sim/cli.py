@@ -15,7 +15,11 @@ if TYPE_CHECKING:
     from infoloop_client import Client
     from infoloop_sim.plant import Plant
 
-PLANTS = ("motor", "resonant", "thermal", "cart", "dead-time", "nonlinear", "random", "arx-ipa")
+PLANTS = (
+    *("motor", "resonant", "thermal", "cart", "dead-time", "nonlinear", "random", "reactor"),
+    *("dead-band", "backlash", "stiction", "curved", "heat-cool", "saturating", "encoder"),
+    *("friction", "stage", "spring", "tank", "coupled", "arx-ipa"),
+)
 SOURCES = ("3d-geom", "abc", "faces", "heavy-tailed")
 DESIGNS = (
     *("parameters", "greedy", "paper", "noise"),

@@ -1,4 +1,4 @@
-"""The simulated plant: hidden linear dynamics behind noisy sensors."""
+"""The simulated plant: hidden dynamics between an actuator and noisy sensors."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.linalg import expm
 
 from infoloop_sim.arrays import Array
 
@@ -13,6 +14,8 @@ Sampler = Callable[[np.random.Generator, int], Array]
 """Draws that many independent rows."""
 Channel = dict[str, Any]
 """An input or an output, as in the body of `POST /v1/sessions`."""
+Actuator = Callable[[Array, Array], Array]
+"""Takes the input's distance from rest, and its own last result. Returns what reaches the plant."""
 
 
 def gaussian(deviations: ArrayLike) -> Sampler:
@@ -40,7 +43,7 @@ def arx_impulse_response(F: ArrayLike, B: ArrayLike, steps: int) -> Array:
 class Plant:
     """A plant that starts at rest and advances one sample for each `apply`.
 
-        s_{t+1} = sum_i F_i s_{t-i} + sum_j B_j (u_{t+1-j} - rest) + e_{t+1}
+        s_{t+1} = sum_i F_i s_{t-i} + sum_j B_j actuator(u_{t+1-j} - rest) + e_{t+1}
         x_t     = sensor(C s_t) + offset + v_t
 
     One F is a state-space model, and leading zeros in B are dead time. `dataclasses.replace` gives a changed copy,
@@ -63,6 +66,11 @@ class Plant:
     offset: ArrayLike = 0.0
     sensor: Callable[[Array], Array] | None = None
     """A static distortion with slope 1 at 0."""
+    resolution: float = 0.0
+    """The sensors' step, to which x is rounded."""
+    actuator: Actuator | None = None
+    dynamics: Callable[[Array, Array], Array] | None = None
+    """The next state, from the state and the input. It takes the place of F and B, which then only serve the scores."""
     sample_time: float | None = None
     memory: int = 100
     """The steps of the impulse response that a score compares."""
@@ -84,8 +92,12 @@ class Plant:
     def apply(self, u: ArrayLike) -> None:
         """Hold `u` for one sample."""
         drive, error = next(self._noise)
-        _push(self._past_inputs, np.asarray(u) - self.rest)
-        state = self._feedback @ self._states + self._gain @ self._past_inputs + drive
+        moved = np.asarray(u) - self.rest
+        _push(self._past_inputs, self.actuator(moved, self._past_inputs[: len(moved)]) if self.actuator else moved)
+        if self.dynamics:
+            state = self.dynamics(self._states, self._past_inputs[-len(moved) :]) + drive
+        else:
+            state = self._feedback @ self._states + self._gain @ self._past_inputs + drive
         _push(self._states, state)
         self._measure(state, error)
 
@@ -119,6 +131,11 @@ class Plant:
         high = [channel.get("max", np.inf) for channel in self.outputs]
         return int(np.count_nonzero((np.less(x, low) | np.greater(x, high)).any(axis=-1)))
 
+    def room_used(self, x: ArrayLike) -> float:
+        """The farthest excursion in `x`, as a share of the way from rest to a limit. Above 1 is a crossing."""
+        limits = [[channel.get("min", -np.inf), channel.get("max", np.inf)] for channel in self.outputs]
+        return float((np.subtract(x, self.offset)[:, None] / (np.transpose(limits) - np.asarray(self.offset))).max())
+
     def spec(self, *, limits: bool = True, **fields: Any) -> dict[str, Any]:
         """The body of `POST /v1/sessions`, with any further `fields`. `limits=False` drops the output limits."""
         outputs = [dict(channel) if limits else {"name": channel["name"]} for channel in self.outputs]
@@ -128,6 +145,8 @@ class Plant:
     def _measure(self, state: Array, error: Array) -> None:
         clean = self.C @ state
         self._x = (self.sensor(clean) if self.sensor else clean) + error
+        if self.resolution:
+            self._x = self.resolution * np.round(self._x / self.resolution)
 
     def _draw_noise(self, block: int = 1024) -> Iterator[tuple[Array, Array]]:
         """Pairs of e and offset + v, for ever. Drawing in blocks keeps a step to a few microseconds."""
@@ -135,6 +154,27 @@ class Plant:
         while True:
             errors = np.asarray(self.sensor_noise) * rng.standard_normal((block, len(self.outputs)))
             yield from zip(self.process_noise(rng, block), errors + np.asarray(self.offset), strict=True)
+
+
+def within(name: str, reach: float, centre: float = 0.0) -> Channel:
+    """A channel that is bounded `reach` either side of `centre`."""
+    return {"name": name, "min": float(centre - reach), "max": float(centre + reach)}
+
+
+def delayed(B: Array, delay: int) -> Array:
+    """A plant's B for a matrix that acts `delay` samples late."""
+    return np.concatenate([np.zeros((delay, *B.shape)), B[None]])
+
+
+def sampled(
+    A: ArrayLike, B: Sequence[Sequence[float]], C: ArrayLike, *, sample_time: float, delay: int = 0, **fields: Any
+) -> Plant:
+    """The plant s' = A s + B u under a zero-order hold."""
+    top = np.hstack([np.asarray(A), B])
+    states, size = top.shape
+    held = expm(sample_time * np.vstack([top, np.zeros((size - states, size))]))[:states]
+    F, gain = held[None, :, :states], delayed(held[:, states:], delay)
+    return Plant(F=F, B=gain, C=np.asarray(C, dtype=float), sample_time=sample_time, **fields)
 
 
 def _push(history: Array, newest: Array) -> None:

@@ -1,15 +1,15 @@
 """Plants with physical meaning, and random ones for trials in bulk. Each has the limits that its owner would state."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
-from scipy.linalg import block_diag, expm, solve_discrete_lyapunov
+from scipy.linalg import block_diag, solve_discrete_lyapunov
 
 from infoloop_sim.arrays import Array
-from infoloop_sim.plant import Channel, Plant, arx_impulse_response, gaussian
+from infoloop_sim.hardware import HARDWARE, reactor
+from infoloop_sim.plant import Channel, Plant, arx_impulse_response, delayed, gaussian, sampled, within
 
 
 def dc_motor(
@@ -26,14 +26,14 @@ def dc_motor(
     """L i' = v - R i - K w and J w' = K i - D w, in SI units. Full voltage would draw four times the current limit."""
     electrical = np.array([-resistance, -torque_constant]) / inductance
     mechanical = np.array([torque_constant, -damping]) / inertia
-    return _sampled(
+    return sampled(
         [electrical, mechanical],
         [[1 / inductance], [0]],
         np.eye(2),
         sample_time=0.01,
         name="motor",
-        inputs=[_within("voltage", 12)],
-        outputs=[_within("current", 3), {"name": "speed"}],
+        inputs=[within("voltage", 12)],
+        outputs=[within("current", 3), {"name": "speed"}],
         process_noise=gaussian([process_noise] * 2),
         sensor_noise=sensor_noise,
         memory=300,
@@ -44,14 +44,14 @@ def dc_motor(
 def resonant(seed: int = 0) -> Plant:
     """A shaker table with lightly damped modes at 4 and 15 Hz."""
     modes = [2 * np.pi * hertz * np.array([[0, 1], [-1, -2 * ratio]]) for hertz, ratio in [(4, 0.05), (15, 0.03)]]
-    return _sampled(
+    return sampled(
         block_diag(*modes),
         [[0], [5], [0], [8]],
         [[1, 0, 1, 0]],
         sample_time=0.01,
         name="resonant",
-        inputs=[_within("drive", 5)],
-        outputs=[_within("displacement", 4)],
+        inputs=[within("drive", 5)],
+        outputs=[within("displacement", 4)],
         process_noise=gaussian([0, 2e-3, 0, 2e-3]),
         sensor_noise=0.01,
         memory=300,
@@ -61,7 +61,7 @@ def resonant(seed: int = 0) -> Plant:
 
 def thermal(seed: int = 0) -> Plant:
     """A heated block (300 s) behind a slow probe (40 s) in a room at 21 C. Full power would take it to 101 C."""
-    return _sampled(
+    return sampled(
         [[-1 / 300, 0], [1 / 40, -1 / 40]],
         [[0.8 / 300], [0]],
         [[0, 1]],
@@ -79,14 +79,14 @@ def thermal(seed: int = 0) -> Plant:
 
 def cart(seed: int = 0) -> Plant:
     """A 2 kg cart with viscous friction on a 1 m track. Its position integrates, so it does not come back by itself."""
-    return _sampled(
+    return sampled(
         [[0, 1], [0, -2]],
         [[0], [0.5]],
         [[1, 0]],
         sample_time=0.05,
         name="cart",
-        inputs=[_within("force", 5) | {"max_change": 2.5}],
-        outputs=[_within("position", 0.5)],
+        inputs=[within("force", 5) | {"max_change": 2.5}],
+        outputs=[within("position", 0.5)],
         process_noise=gaussian([0, 2e-4]),
         sensor_noise=2e-4,
         memory=60,
@@ -96,7 +96,7 @@ def cart(seed: int = 0) -> Plant:
 
 def dead_time(seed: int = 0) -> Plant:
     """A mixing tank (10 s) whose valve acts through 12 s of pipe."""
-    return _sampled(
+    return sampled(
         [[-0.1]],
         [[0.02]],
         [[1]],
@@ -114,14 +114,14 @@ def dead_time(seed: int = 0) -> Plant:
 
 def nonlinear(seed: int = 0) -> Plant:
     """A damped flap whose sensor saturates softly: it reads 5% low at the limit."""
-    return _sampled(
+    return sampled(
         [[0.0, 6.0], [-6.0, -4.8]],
         [[0], [18]],
         [[1, 0]],
         sample_time=0.05,
         name="nonlinear",
-        inputs=[_within("torque", 10)],
-        outputs=[_within("angle", 15)],
+        inputs=[within("torque", 10)],
+        outputs=[within("angle", 15)],
         process_noise=gaussian([0, 0.02]),
         sensor_noise=0.05,
         sensor=lambda angle: 40 * np.tanh(angle / 40),
@@ -151,7 +151,7 @@ def random_plant(seed: int = 0, *, inputs: int = 1, outputs: int = 1, max_delay:
     time_constants = log_uniform(2, 60, int(rng.integers(1, 4)))
     A = block_diag(*map(mode, np.exp(-1 / time_constants)))
     delay = int(rng.integers(max_delay + 1)) if rng.random() < 0.5 else 0
-    B = _delayed(rng.standard_normal((len(A), inputs)), delay)
+    B = delayed(rng.standard_normal((len(A), inputs)), delay)
     C = log_uniform(1e-2, 1e2, outputs)[:, None] * rng.standard_normal((outputs, len(A)))
     memory = delay + int(5 * time_constants.max())
 
@@ -161,8 +161,8 @@ def random_plant(seed: int = 0, *, inputs: int = 1, outputs: int = 1, max_delay:
     spread_of_unit_noise = np.sqrt(np.diag(C @ solve_discrete_lyapunov(A, np.eye(len(A))) @ C.T))
     return Plant(
         name=f"random {seed}",
-        inputs=[_within(f"u{i + 1}", 1) for i in range(inputs)],
-        outputs=[_within(f"x{i + 1}", limit[i], offset[i]) for i in range(outputs)],
+        inputs=[within(f"u{i + 1}", 1) for i in range(inputs)],
+        outputs=[within(f"x{i + 1}", limit[i], offset[i]) for i in range(outputs)],
         F=A[None],
         B=B,
         C=C,
@@ -211,24 +211,7 @@ RIGS: dict[str, Callable[[int], Plant]] = {
     "dead-time": dead_time,
     "nonlinear": nonlinear,
     "random": random_plant,
+    "reactor": reactor,
+    **HARDWARE,
 }
 """Each takes a seed."""
-
-
-def _within(name: str, reach: float, centre: float = 0.0) -> Channel:
-    return {"name": name, "min": float(centre - reach), "max": float(centre + reach)}
-
-
-def _delayed(B: Array, delay: int) -> Array:
-    return np.concatenate([np.zeros((delay, *B.shape)), B[None]])
-
-
-def _sampled(
-    A: ArrayLike, B: Sequence[Sequence[float]], C: ArrayLike, *, sample_time: float, delay: int = 0, **fields: Any
-) -> Plant:
-    """The plant s' = A s + B u under a zero-order hold."""
-    top = np.hstack([np.asarray(A), B])
-    states, size = top.shape
-    held = expm(sample_time * np.vstack([top, np.zeros((size - states, size))]))[:states]
-    F, gain = held[None, :, :states], _delayed(held[:, states:], delay)
-    return Plant(F=F, B=gain, C=np.asarray(C, dtype=float), sample_time=sample_time, **fields)
