@@ -62,18 +62,20 @@ class Prediction:
 class Estimate:
     """A copy of an experiment's knowledge at one moment. It is cheap to take, and may be read in another thread."""
 
-    def __init__(self, spec: SessionSpec, learner: Learner, afterwards: History | None = None) -> None:
-        self._spec, self._actuators = spec, Actuators(spec.inputs)
+    def __init__(
+        self, spec: SessionSpec, learner: Learner, afterwards: History | None, crossings: tuple[Notice, ...]
+    ) -> None:
+        self._spec, self._actuators, self._crossings = spec, Actuators(spec.inputs), crossings
         self._learner = deepcopy(learner, {id(spec): spec, id(learner.archive): None})
         self._present = deepcopy(afterwards) or self._learner.history
 
     def model(self) -> ArxModel:
         """The posterior. Raises `too_few_samples` until there is one."""
-        belief, posterior = self._belief, self._posterior
-        mean, root = self._in_users_units(belief.mean), self._in_users_units(belief.root.T, level=False)
-        covariance = belief.noise_root.T @ belief.noise_root
+        snapshot, posterior = self._snapshot, self._posterior
+        mean, root = self._in_users_units(snapshot.mean), self._in_users_units(snapshot.root.T, level=False)
+        covariance = snapshot.noise_root.T @ snapshot.noise_root
         scale = np.outer(np.sqrt(covariance.diagonal()), np.linalg.norm(root, axis=0))
-        half = np.where(posterior.live, stdtrit(belief.freedom, 0.975) * scale, MAX_MAGNITUDE)
+        half = np.where(posterior.live, stdtrit(snapshot.freedom, 0.975) * scale, MAX_MAGNITUDE)
         low, high = self._split(mean - half), self._split(mean + half)
         F_interval, B_interval, offset_interval = (np.stack(ends, axis=-1) for ends in zip(low, high, strict=True))
         F, B, offset = self._split(mean)
@@ -85,39 +87,42 @@ class Estimate:
             F_interval=F_interval,
             B_interval=B_interval,
             offset_interval=offset_interval,
-            ar_order=belief.ar_order,
-            input_order=belief.input_order,
+            ar_order=snapshot.ar_order,
+            input_order=snapshot.input_order,
             samples=posterior.samples,
             information=self._learner.information,
-            relative_error=ErrorBound().measure(self._learner),
-            warnings=findings(self._spec, self._learner, belief, from_arx(F, B).spectral_radius()),
+            relative_error=ErrorBound(self._spec).measure(posterior, self._learner.history),
+            warnings=self._crossings + findings(self._spec, self._learner, snapshot, from_arx(F, B).spectral_radius()),
         )
 
     def responses(self) -> Responses:
         """Poles, and step and frequency responses with 95% bands."""
-        thetas = (self._belief.mean, *self._draws(40 if self._belief.mean.size > 500 else 120))
+        thetas = (self._snapshot.mean, *self._draws(40 if self._snapshot.mean.size > 500 else 120))
         system, *draws = (from_arx(*self._split(self._in_users_units(theta))) for theta in thetas)
         return responses(system, draws, self._spec.sample_time)
 
     def predict(self, u: ArrayLike) -> Prediction:
         """The measurements that the inputs `u`, (steps, inputs), would bring from the present state."""
-        belief, history = self._belief, self._present
+        snapshot, history = self._snapshot, self._present
         proposed = self._actuators.scaled(checked_table(u, self._spec.inputs, "u", missing=False))
-        if len(proposed) > (most := MAX_PREDICTED_VALUES // belief.outputs):
+        if len(proposed) > (most := MAX_PREDICTED_VALUES // snapshot.outputs):
             raise DataError("too_large", f"u has {len(proposed)} rows; for this many outputs the limit is {most}")
         if history.known < self._posterior.depth:
             raise DataError("too_few_samples", "the present state is not known so soon after a gap; send more steps")
-        thetas = np.concatenate([belief.mean[None], self._draws(200)])
-        states = np.tile(history.regressor(belief.columns), (len(thetas), 1))
-        rng, paths = np.random.default_rng([self._spec.seed, 1]), np.empty((len(proposed), len(thetas), belief.outputs))
-        first_input = 1 + belief.ar_order * belief.outputs
+        thetas = np.concatenate([snapshot.mean[None], self._draws(200)])
+        states = np.tile(snapshot.state(history), (len(thetas), 1))
+        rng, paths = (
+            np.random.default_rng([self._spec.seed, 1]),
+            np.empty((len(proposed), len(thetas), snapshot.outputs)),
+        )
+        first_input = 1 + snapshot.ar_order * snapshot.outputs
         with np.errstate(all="ignore"):
             for held, x in zip(proposed, paths, strict=True):
-                states[:, -belief.inputs :] = held
+                states[:, -snapshot.inputs :] = held
                 x[:] = (thetas @ states[:, :, None])[:, :, 0]
-                x[1:] += rng.standard_normal(x[1:].shape) @ belief.noise_root
+                x[1:] += rng.standard_normal(x[1:].shape) @ snapshot.noise_root
                 states[:, 1:first_input] = np.hstack([x, states[:, 1:first_input]])[:, : first_input - 1]
-                states[:, first_input : -belief.inputs] = states[:, first_input + belief.inputs :]
+                states[:, first_input : -snapshot.inputs] = states[:, first_input + snapshot.inputs :]
             paths += self._learner.origin
             spread = band(paths[:, 0], paths[:, 1:].swapaxes(0, 1))
         assert spread.lower is not None
@@ -132,25 +137,25 @@ class Estimate:
         return posterior
 
     @cached_property
-    def _belief(self) -> ArxSnapshot:
-        return ArxSnapshot(self._posterior)
+    def _snapshot(self) -> ArxSnapshot:
+        return self._posterior.freeze()
 
     def _draws(self, count: int) -> Array:
-        return self._belief.draws(np.random.default_rng(self._spec.seed), count)
+        return self._snapshot.draws(np.random.default_rng(self._spec.seed), count)
 
     def _in_users_units(self, theta: Array, level: bool = True) -> Array:
         """Undo the scaling of the inputs and the shift of the outputs. Differences of models have no `level`."""
-        belief, origin, actuators = self._belief, self._learner.origin, self._actuators
+        snapshot, origin, actuators = self._snapshot, self._learner.origin, self._actuators
         unit = np.concatenate(
-            [np.ones(1 + belief.ar_order * belief.outputs), np.tile(actuators.span, belief.input_order)]
+            [np.ones(1 + snapshot.ar_order * snapshot.outputs), np.tile(actuators.span, snapshot.input_order)]
         )
-        zero = np.concatenate([[0], np.tile(origin, belief.ar_order), np.tile(actuators.rest, belief.input_order)])
+        zero = np.concatenate([[0], np.tile(origin, snapshot.ar_order), np.tile(actuators.rest, snapshot.input_order)])
         theta = theta / unit
         theta[:, 0] += (origin if level else 0) - theta @ zero
         return theta
 
     def _split(self, theta: Array) -> tuple[Array, Array, Array]:
-        outputs, inputs, ar_order = self._belief.outputs, self._belief.inputs, self._belief.ar_order
+        outputs, inputs, ar_order = self._snapshot.outputs, self._snapshot.inputs, self._snapshot.ar_order
         offset, F, B = np.hsplit(theta, [1, 1 + ar_order * outputs])
         F, B = F.reshape(outputs, ar_order, outputs), B.reshape(outputs, -1, inputs)[:, ::-1]
         return F.swapaxes(0, 1).copy(), B.swapaxes(0, 1).copy(), offset[:, 0].copy()

@@ -8,14 +8,14 @@ from numpy.typing import ArrayLike
 
 from infoloop.arrays import Array
 from infoloop.notices import DataError, Notice
-from infoloop.online.checks import Values, checked_row, checked_table
-from infoloop.online.design.rules import Rules
+from infoloop.online.checks import Values, checked_read_back, checked_row, checked_table
 from infoloop.online.design.signals import Signals
 from infoloop.online.estimate import Estimate
 from infoloop.online.estimation.accuracy import ErrorBound
 from infoloop.online.estimation.history import History
 from infoloop.online.learner import Learner
 from infoloop.online.safety.actuators import Actuators
+from infoloop.online.settings import Settings
 from infoloop.online.snapshot import Snapshot, Stateful, pack, unpack
 from infoloop.online.spec import SessionSpec
 from infoloop.online.supervisor import Supervisor
@@ -66,17 +66,35 @@ class Experiment(Stateful):
     The time and the memory that a step takes do not grow with `t`, the number of the next step.
     """
 
-    def __init__(self, spec: SessionSpec) -> None:
-        _, actuators, rules, _ = self._context = _context(spec)
-        self.spec, self.actuators = spec, actuators
-        self.learner, self.planner, self.gauge = Learner(spec), Supervisor(spec, actuators, rules), ErrorBound()
-        self.t = self.next_gauging = 0
+    def __init__(self, spec: SessionSpec, settings: Settings | None = None) -> None:
+        self._context = _, settings, actuators, signals = _context(spec, settings)
+        self.spec, self.actuators, self.bound = spec, actuators, ErrorBound(spec)
+        self.learner, self.supervisor = Learner(spec, settings), Supervisor(spec, settings, actuators, signals)
+        self.t = self.next_bound = 0
         self.status: Status = "running"
-        self.ending: str | None = None
-        self.crossings = 0
-        self.sent = actuators.rest.copy()
+        self.ending: Notice | None = None
         self.afterwards: History | None = None
         self.prepared = True
+
+    @property
+    def sent(self) -> Array:
+        """The last reply's input."""
+        return self.supervisor.travel.sent
+
+    @property
+    def travel(self) -> Array:
+        """The distance that each input has been told to move."""
+        return self.supervisor.travel.distance
+
+    @property
+    def crossings(self) -> int:
+        """How many measurements were outside an output limit."""
+        return self.supervisor.crossings.readings
+
+    @property
+    def warnings(self) -> tuple[Notice, ...]:
+        """When and how far the outputs have crossed their limits."""
+        return self.supervisor.crossings.warnings()
 
     @property
     def information(self) -> float:
@@ -87,7 +105,7 @@ class Experiment(Stateful):
     @property
     def relative_error(self) -> float | None:
         """The latest bound on the impulse response's relative error. It is renewed as the data grow."""
-        return self.gauge.value
+        return self.bound.value
 
     def learn(self, x: ArrayLike, u: ArrayLike) -> None:
         """Start from an earlier log, whose row t holds x_t and the input held from then on. NaN is missing."""
@@ -108,25 +126,31 @@ class Experiment(Stateful):
         if applied is not None:
             if self.t == 0:
                 raise DataError("bad_value", "applied is the input before this measurement, and step 0 has none")
-            acting = checked_row(applied, self.spec.inputs, "applied", missing=False)
+            try:
+                acting = checked_read_back(applied, self.spec.inputs, self.learner.settings.absurd_read_back)
+            except DataError:
+                if not played:  # A journal may hold one, which is then ignored.
+                    raise
         self.prepare()
         t, self.t = self.t, self.t + 1
         previous = self.actuators.scaled(acting)
         if self.status == "finished":
             self._follow(reading, previous, gap)
-            return Reply(self.t, self.sent.tolist(), "finished", self.gauge.value, _ENDINGS[self.ending or ""])
+            return Reply(self.t, self.sent.tolist(), "finished", self.bound.value, self.ending)
         if t:
             self.learner.hold(previous)
         self.learner.observe(reading, gap or not t)
         if not t:
             self.learner.history.settle()
         self.prepared = False
-        self.ending = self.ending or self._reason_to_end(t, played)
+        fault = self.supervisor.watch(self.learner, reading, t, previous)
+        self.ending = self.ending or self._reason_to_end(t, fault, played)
         if self.status == "stopping" and not gap:
             # An input that stays overridden must not keep an ending from reaching rest.
             acting, previous = self.sent, self.actuators.scaled(self.sent)
-        wish, notice = self.planner.choose(self.learner, reading, t, previous, self.ending is not None)
-        self.sent = self.actuators.command(wish, self.sent, acting) if played is None else np.array(played.u, float)
+        wish, notice = self.supervisor.choose(self.learner, t, previous, self.ending is not None)
+        u = self.actuators.command(wish, self.sent, acting) if played is None else np.array(played.u, float)
+        self.supervisor.travel.add(u)
         return self._reply(notice)
 
     def prepare(self) -> None:
@@ -138,17 +162,17 @@ class Experiment(Stateful):
             self.prepared = True
             self.learner.review()
             if self.status != "finished":
-                self._gauge(self.t - 1)
-                self.planner.renew(self.learner)
+                self._bound_error(self.t - 1)
+                self.supervisor.renew(self.learner)
 
     def stop(self) -> None:
         """From the next step on, bring the input to rest and finish."""
-        self.ending = self.ending or "stop_requested"
+        self.ending = self.ending or _ENDINGS["stop_requested"]
 
     def estimate(self) -> Estimate:
         """A copy of what is known now."""
         self.prepare()
-        return Estimate(self.spec, self.learner, self.afterwards)
+        return Estimate(self.spec, self.learner, self.afterwards, self.warnings)
 
     def snapshot(self) -> Snapshot:
         """The whole state as arrays, from which `restore` goes on exactly as this experiment would."""
@@ -157,7 +181,7 @@ class Experiment(Stateful):
     @classmethod
     def restore(cls, spec: SessionSpec, snapshot: Snapshot) -> Self:
         """Raises `stale_snapshot` if another version of infoloop took the snapshot."""
-        context = _context(spec)
+        context = _context(spec, None)
         experiment = unpack(snapshot, context)
         experiment._context = context
         return experiment
@@ -172,37 +196,36 @@ class Experiment(Stateful):
         if np.isnan(reading).any():
             history.interrupt()
 
-    def _gauge(self, t: int) -> None:
-        if t >= self.next_gauging and self.gauge.advance(self.learner):
+    def _bound_error(self, t: int) -> None:
+        if t >= self.next_bound and self.bound.advance(self.learner.model, self.learner.history):
             samples = self.learner.model.weight if self.learner.model else 0
-            pause = samples / 25 if self.spec.stop.relative_error else max(samples / 4, 12 * self.gauge.stages)
-            self.next_gauging = t + 2 + int(pause)
+            pause = samples / 25 if self.spec.stop.relative_error else max(samples / 4, 12 * self.bound.stages)
+            self.next_bound = t + 2 + int(pause)
 
-    def _reason_to_end(self, t: int, played: Played | None) -> str | None:
-        stop, programme, error = self.spec.stop, self.planner.programme, self.gauge.value
+    def _reason_to_end(self, t: int, fault: Notice | None, played: Played | None) -> Notice | None:
+        stop, programme, error = self.spec.stop, self.supervisor.designer.programme, self.bound.value
         if played and not played.ending:
             return None
+        if fault:
+            return fault
         if stop.max_steps and t + 1 >= stop.max_steps:
-            return "max_steps"
+            return _ENDINGS["max_steps"]
         if programme and (programme.over(t) or (played and not stop.relative_error)):
-            return "environments_played"
+            return _ENDINGS["environments_played"]
         reached = stop.relative_error and error is not None and error <= stop.relative_error
-        return "accurate" if played or (reached and self.learner.mature) else None
+        return _ENDINGS["accurate"] if played or (reached and self.learner.mature) else None
 
     def _reply(self, notice: Notice | None) -> Reply:
-        self.crossings += notice is not None and notice.code == "limit_crossed"
-        programme, environment = self.planner.programme, None
+        programme, environment = self.supervisor.designer.programme, None
         if self.ending:
             self.status = "finished" if np.array_equal(self.sent, self.actuators.rest) else "stopping"
-            notice = notice if notice and self.status == "stopping" else _ENDINGS[self.ending]
+            notice = notice if notice and self.status == "stopping" else self.ending
         else:
             self.status = "recovering" if notice else "running"
             environment = programme.environment if programme else None
-        return Reply(self.t, self.sent.tolist(), self.status, self.gauge.value, notice, environment)
+        return Reply(self.t, self.sent.tolist(), self.status, self.bound.value, notice, environment)
 
 
-def _context(spec: SessionSpec) -> tuple[SessionSpec, Actuators, Rules, Signals]:
-    """What follows from the specification alone, and so is left out of snapshots."""
-    actuators = Actuators(spec.inputs)
-    rules = Rules(spec, actuators)
-    return spec, actuators, rules, rules.signals
+def _context(spec: SessionSpec, settings: Settings | None) -> tuple[SessionSpec, Settings, Actuators, Signals]:
+    """What never changes, and so is left out of snapshots."""
+    return spec, settings or Settings(), Actuators(spec.inputs), Signals(spec)

@@ -7,7 +7,7 @@ from infoloop.online.learner import Learner
 from infoloop.online.spec import SessionSpec
 
 
-def findings(spec: SessionSpec, learner: Learner, belief: ArxSnapshot, spectral_radius: float) -> tuple[Notice, ...]:
+def findings(spec: SessionSpec, learner: Learner, snapshot: ArxSnapshot, spectral_radius: float) -> tuple[Notice, ...]:
     """What a user should know before trusting the model."""
     model, found = learner.model, []
     assert model is not None
@@ -20,7 +20,7 @@ def findings(spec: SessionSpec, learner: Learner, belief: ArxSnapshot, spectral_
     for output, energy in zip(spec.outputs, model.energy[model.size :], strict=True):
         if energy == 0:
             found.append(Notice("constant_channel", f"output {output.name!r} has never changed; check its sensor"))
-    if (worst := misfit(learner, belief)) is not None:
+    if (worst := misfit(model, snapshot, learner.history, spec.model.max_delay)) is not None:
         remedy = "raise the orders or leave them out" if learner.stated else "the plant may be nonlinear or drifting"
         message = (
             f"the model does not fit output {spec.outputs[worst].name!r}, so its intervals are too narrow; {remedy}"
@@ -30,11 +30,11 @@ def findings(spec: SessionSpec, learner: Learner, belief: ArxSnapshot, spectral_
         cause = "the plant integrates, is unstable, or needs a longer run"
         message = f"the model has a pole of magnitude {spectral_radius:.4f}: {cause}"
         found.append(Notice("unstable_model", message))
-    if wild := learner.screen.wild + learner.restarts:
+    if wild := learner.monitor.wild + learner.restarts:
         found.append(
             Notice("wild_readings", f"wild readings were left out ({wild} so far); check the sensors if there are many")
         )
-    if 2 * model.samples < learner.history.length - 4 * model.depth - 50 and learner.screen.missing:
+    if 2 * model.samples < learner.history.length - 4 * model.depth - 50 and learner.monitor.missing:
         message = (
             f"missing values cost over half of the {learner.history.length} steps; send every output at every step"
         )

@@ -13,13 +13,13 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from infoloop.notices import DataError
+from infoloop.notices import DataError, Notice
 
 Snapshot = Mapping[str, NDArray[Any]]
 
 
 class Stateful:
-    """An object whose public attributes are numbers, strings, float arrays, other such objects, or lists of them.
+    """An object whose public attributes are numbers, strings, notices, float arrays, such objects, or lists.
 
     Attributes that start with an underscore are left out of a snapshot, so they must be `cached_property`s of the
     others. An object that is reachable by two paths comes back as two, so only one that never changes may be.
@@ -42,6 +42,8 @@ def pack(root: Stateful, context: Sequence[object]) -> Snapshot:
         if isinstance(value, Stateful):
             fields = {name: outline(field) for name, field in vars(value).items() if name[0] != "_"}
             return {"kind": type(value).__name__, "fields": fields}
+        if isinstance(value, Notice):
+            return {"notice": [value.code, value.message]}
         if isinstance(value, np.ndarray | float):
             numbers.append(np.ravel(value))
             return {"shape": np.shape(value)}
@@ -68,6 +70,8 @@ def unpack(snapshot: Snapshot, context: Sequence[object]) -> Any:
             case {"shape": shape}:
                 values, numbers = np.split(numbers, [int(np.prod(shape))])
                 return values.reshape(shape).copy() if shape else float(values[0])
+            case {"notice": parts}:
+                return Notice(*parts)
             case {"context": place}:
                 return context[place]
             case list():

@@ -1,10 +1,13 @@
 """What a user states about a plant and an experiment. These models are also the body of `POST /v1/sessions`."""
 
+import math
 from collections import Counter
 from typing import Annotated, Literal, Self
 
+import numpy as np
 from pydantic import Field, model_validator
 
+from infoloop.arrays import Array, Indices
 from infoloop.fields import MAX_MAGNITUDE, WHOLE, Count, Name, Number, Positive, Strict
 
 MAX_CHANNELS = 64
@@ -29,6 +32,10 @@ class Input(Strict):
     """The value at which the plant is safe, and from which it starts."""
     max_change: Positive | None = None
     """The largest change from one step to the next."""
+    resolution: Positive | None = None
+    """The actuator's step, such as 1 for 8-bit PWM. Every reply is a whole number of them from `rest`."""
+    max_travel: Positive | None = None
+    """The most that the input may move in a step, on average over the run, to spare the actuator."""
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
@@ -39,6 +46,18 @@ class Input(Strict):
                 f"input {self.name!r}: rest ({self.rest:g}) is outside [{self.min:g}, {self.max:g}]; "
                 "set rest to the value at which the plant is safe"
             )
+        return self
+
+    @model_validator(mode="after")
+    def _on_grid(self) -> Self:
+        if step := self.resolution:
+            problem = f"input {self.name!r}: resolution ({step:g})"
+            if step > max(self.max - self.rest, self.rest - self.min) * (1 + 1e-9):
+                raise ValueError(f"{problem} leaves no level but rest between min and max")
+            if self.max_change and self.max_change < step:
+                raise ValueError(f"{problem} is above max_change ({self.max_change:g}), so the input could never move")
+            if all(abs(math.remainder(self.rest - start, step)) > 1e-6 * step for start in (0, self.min)):
+                raise ValueError(f"{problem} does not reach rest ({self.rest:g}) in whole steps from 0 or from min")
         return self
 
 
@@ -137,9 +156,23 @@ class SessionSpec(Strict):
         coefficients = 4 * len(self.outputs) + input_lags * len(self.inputs)
         if self.limited * coefficients * (self.model.max_delay + 32) > MAX_GUARD_SIZE:
             raise ValueError("there are too many channels to guard this many outputs; limit fewer, or lower max_delay")
+        for channel in self.inputs:
+            there_and_back = 2 * (channel.resolution or 0)
+            if (channel.max_travel or math.inf) * (self.stop.max_steps or math.inf) < there_and_back:
+                raise ValueError(
+                    f"input {channel.name!r}: max_travel is too small for one step of its resolution in stop.max_steps"
+                )
         return self
 
     @property
     def limited(self) -> int:
         """How many outputs have a limit."""
         return sum(output.min is not None or output.max is not None for output in self.outputs)
+
+    def limits(self) -> Array:
+        """The outputs' limits, (2, outputs). An absent one is infinite."""
+        pairs = [(output.min, output.max) for output in self.outputs]
+        return np.nan_to_num(np.array(pairs, float), nan=np.array([-np.inf, np.inf])).T.copy()
+
+    def limited_outputs(self) -> Indices:
+        return np.array([i for i, output in enumerate(self.outputs) if (output.min, output.max) != (None, None)], int)

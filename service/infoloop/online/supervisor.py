@@ -1,72 +1,156 @@
-"""Choosing the next input: the one that serves the objective best, among those that the limits allow."""
+"""The state machine that says what the input does.
 
-from functools import partial
+    phase        while                                                      the input
+    ending       the experiment has been given a reason to end              ramps to rest
+    recovering   a limit is crossed, or the outputs cannot be watched       ramps to rest
+    starting     outputs have limits, and none has answered an input yet    probes, through the safety filter
+    exploring    otherwise                                                  follows the design, through the safety filter
 
-import numpy as np
+The first row that applies is the phase. It works in scaled inputs, and depends on the data and the seed alone.
+"""
+
+from typing import Literal
 
 from infoloop.arrays import Array
 from infoloop.notices import Notice
-from infoloop.online.design.environments import Programme
-from infoloop.online.design.horizon import Horizon
+from infoloop.online.design.designer import Designer
 from infoloop.online.design.plans import Plans
-from infoloop.online.design.rules import Rules
+from infoloop.online.design.signals import Signals
+from infoloop.online.estimation.history import History
+from infoloop.online.estimation.model import Estimator
 from infoloop.online.learner import Learner
-from infoloop.online.safety.actuators import Actuators
+from infoloop.online.monitoring.crossings import Crossings
+from infoloop.online.monitoring.sensors import StuckSensors
+from infoloop.online.safety.actuators import Actuators, Travel
 from infoloop.online.safety.filter import SafetyFilter
-from infoloop.online.safety.margins import Prospect
+from infoloop.online.safety.forecast import Forecast
+from infoloop.online.settings import Settings
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
 
+Phase = Literal["starting", "exploring", "recovering", "ending"]
+
+_PAUSED = "exploring has paused"
+_BLIND = Notice("missing_values", f"readings are missing or wild, so the limits cannot be watched; {_PAUSED}")
+_AFTER_GAP = Notice("gap", f"the outputs cannot be predicted so soon after a gap; {_PAUSED}")
+_NO_SAFE_PLAN = Notice("no_safe_plan", "an output is expected to pass a limit; no input may make that worse")
+
 
 class Supervisor(Stateful):
-    """Works in scaled inputs. Its choices depend on the data and the seed alone."""
+    """Each step it must `watch` the measurement, and then `choose` the input."""
 
-    def __init__(self, spec: SessionSpec, actuators: Actuators, rules: Rules) -> None:
-        self.spec, self.actuators, self.rules = spec, actuators, rules
-        self.looks_ahead = spec.design.objective == "parameters" and spec.design.horizon != 1
-        self.horizon = Horizon(spec, actuators)
-        self.guard = SafetyFilter(spec, actuators, rules.signals, self.looks_ahead) if spec.limited else None
-        self.programme = Programme(spec, actuators, rules.signals) if spec.design.objective == "environments" else None
-        self.restarts = 0
+    def __init__(self, spec: SessionSpec, settings: Settings, actuators: Actuators, signals: Signals) -> None:
+        self.spec, self.settings, self.actuators, self.signals = spec, settings, actuators, signals
+        self.designer = Designer(spec, signals, actuators.bounds, actuators.change)
+        self.safety = SafetyFilter(spec, settings, actuators) if spec.limited else None
+        self.crossings, self.sensors = Crossings(spec, settings), StuckSensors(settings, spec)
+        self.travel = Travel(actuators)
+        self.phase: Phase = "starting"
+        self.stuck, self.blind, self.restarts, self.plan_life = -1, 0, 0, 0
 
-    def choose(self, learner: Learner, x: Array, t: int, previous: Array, ending: bool) -> tuple[Array, Notice | None]:
-        """The input to follow `previous` after the measurement x_t, and why it does not explore, if it does not."""
-        if self.programme:
-            self.programme.advance(self.guard, t)
-        if guard := self.guard:
-            guard.watch(learner, x)
-            guard.stopping += ending
-            crossing = guard.crossing(x)
-            explore = None if ending or crossing else partial(self._explore, learner, t, previous)
-            u, notice = guard.choose(learner, self.horizon, t, previous, explore)
-            guard.troubled = guard.troubled + 1 if crossing or notice else 0
-            return u, crossing or notice
-        if ending:
-            return np.zeros(len(previous)), None
-        if quadratic := self.horizon.quadratic(learner.history):
-            return self.horizon.advance(*quadratic, previous), None
-        return self._wish(learner, t, self.actuators.low, self.actuators.high, previous), None
+    def watch(self, learner: Learner, x: Array, t: int, previous: Array) -> Notice | None:
+        """Follow the outputs and their sensors. Returns why the experiment cannot go on, if it cannot."""
+        if not (safety := self.safety):
+            return None
+        crossings, monitor, history = self.crossings, learner.monitor, learner.history
+        if crossings.check(t, x, learner.origin, monitor.surprise, monitor.absurd > 0):
+            safety.back_off(history)
+        safety.watch(monitor.recent)
+        self.stuck = self.sensors.first(x, previous, safety.region.box, safety.delays)
+        self.blind = 0 if history.measured else self.blind + 1
+        return crossings.verdict(t) or self._no_response(safety, history.length)
+
+    def choose(self, learner: Learner, t: int, previous: Array, ending: bool) -> tuple[Array, Notice | None]:
+        """The input to follow `previous`, and what is wrong."""
+        safety, history = self.safety, learner.history
+        self.plan_life = max(self.plan_life - 1, 0)
+        if not safety:
+            self.phase = "ending" if ending else "exploring"
+            self.designer.advance(t, None, None)
+            return 0 * previous if ending else self._explore_freely(learner, t, previous), None
+        first, trouble = safety.region.follow(previous), self._trouble(safety, history)
+        if safety.answered and safety.constraints:
+            self.designer.advance(t, safety.constraints.model, safety.constraints.limits)
+        if ending or trouble or self.blind:
+            self.phase, self.plan_life = "ending" if ending else "recovering", 0
+            return 0 * previous, trouble
+        self.crossings.driven = True
+        plans = Plans(self.designer.horizon.blocking, safety.region.box, self.actuators.change, previous, first)
+        forecast = safety.forecast(history, plans)
+        if not (safety.answered and safety.constraints):
+            self.phase = "starting"
+            probe = self._playable(self.signals.at("probe", t), plans)
+            return safety.admit(probe, forecast, plans) if forecast else probe, None
+        if not forecast:
+            self.phase, self.plan_life = "recovering", 0
+            return 0 * previous, _NO_SAFE_PLAN
+        self.phase = "exploring"
+        return self._explore(
+            learner, t, previous, safety, forecast, plans
+        ), _NO_SAFE_PLAN if forecast.crosses() else None
 
     def renew(self, learner: Learner) -> None:
         """Freeze the posteriors anew when they are due."""
-        guard = self.guard
+        safety = self.safety
         if self.restarts != learner.restarts:
             # The models and their origin are gone.
-            self.restarts, self.horizon = learner.restarts, Horizon(self.spec, self.actuators)
-            if guard:
-                guard.fence = None
-        if self.looks_ahead and (not guard or guard.fence):
-            self.horizon.renew(learner)
-        if guard:
-            guard.renew(learner, self.horizon.knots)
+            self.restarts = learner.restarts
+            self.designer.forget()
+            if safety:
+                safety.constraints, safety.next_renewal = None, 0
+        if not safety or (safety.answered and safety.constraints):
+            self.designer.renew(learner.model, learner.history, learner.stated)
+        if safety:
+            limits = self.crossings.limits - learner.origin
+            safety.renew(learner.safety_model, learner.history, limits, self.designer.horizon.blocking)
 
-    def _explore(self, learner: Learner, t: int, previous: Array, region: Plans, prospect: Prospect) -> Array:
-        if quadratic := self.horizon.quadratic(learner.history):
-            return region.best(*quadratic, prospect.corridor(prospect.paths(region.retreat)))
-        low, high = self.actuators.within(region.amplitude)
-        return region.halting(region.nearest(self._wish(learner, t, low, high, previous)))
+    def _trouble(self, safety: SafetyFilter, history: History) -> Notice | None:
+        if crossing := self.crossings.present:
+            return Notice("limit_crossed", f"{crossing}; {_PAUSED} until it is back")
+        if self.blind > 1:
+            return _BLIND
+        if self.stuck >= 0:
+            name = self.spec.outputs[self.stuck].name
+            return Notice("stuck_sensor", f"output {name!r} has stopped changing, so {_PAUSED}; check its sensor")
+        return _AFTER_GAP if safety.constraints and history.known < safety.constraints.model.depth else None
 
-    def _wish(self, learner: Learner, t: int, low: Array, high: Array, previous: Array) -> Array:
-        if self.programme and self.programme.start is not None:
-            return self.programme.input(t)
-        return self.rules.wish(learner, t, low, high, previous)
+    def _no_response(self, safety: SafetyFilter, row: int) -> Notice | None:
+        """Where other outputs have answered, the plant is alive, and a weak effect gets longer to show."""
+        patience = 2 * (self.settings.memory if safety.answered else self.settings.slow_lag)
+        if not 0 < safety.region.exhausted < row - patience:
+            return None
+        name = self.spec.outputs[self.spec.limited_outputs()[safety.delays.argmax()]].name
+        remedy = "check its sensor and the wiring, or remove its limits if the inputs do not affect it"
+        return Notice("no_response", f"output {name!r} has not answered inputs of half their range; {remedy}")
+
+    def _explore_freely(self, learner: Learner, t: int, previous: Array) -> Array:
+        actuators = self.actuators
+        u = self.designer.propose(self._estimator(learner), learner.history, t, previous)
+        if not (actuators.stepped or self.travel.limited):
+            return u
+        return self._playable(u, Plans(self.designer.horizon.blocking, actuators.bounds, actuators.change, previous))
+
+    def _explore(
+        self, learner: Learner, t: int, previous: Array, safety: SafetyFilter, forecast: Forecast, plans: Plans
+    ) -> Array:
+        """The last plan goes on while it is young and the filter passes it. Otherwise a new one is searched."""
+        designer = self.designer
+        if self.plan_life and safety.passes(u := self._playable(designer.horizon.shift(), plans), forecast, plans):
+            return u
+        wish = designer.propose_within(
+            self._estimator(learner), learner.history, t, previous, plans, forecast.corridor()
+        )
+        u = safety.admit(proposal := self._playable(wish, plans), forecast, plans)
+        self.plan_life = self.settings.replan if designer.planned and u is proposal else 0
+        return u
+
+    def _estimator(self, learner: Learner) -> Estimator | None:
+        """Only the one-step rules need the newest measurement learnt before their reply."""
+        if self.designer.one_step:
+            learner.absorb()
+        return learner.model
+
+    def _playable(self, u: Array, plans: Plans) -> Array:
+        """The nearest input that the trust region and the actuators allow."""
+        u = self.actuators.on_grid(plans.nearest(u))
+        return self.actuators.on_grid(plans.nearest(self.travel.afford(u))) if self.travel.limited else u

@@ -22,14 +22,10 @@ _SLIGHT = 0.02
 
 
 class Corridor(NamedTuple):
-    """Bounds on the rows plan' `effect`, each (2, rows).
-
-    The whole plan is to keep the `inner` ones. Wherever it is cut short by a return to rest, it keeps the `outer` ones.
-    """
+    """Bounds, (2, rows), on the rows plan' `effect`. A plan is to keep them wherever a ramp to rest cuts it short."""
 
     effect: Array
-    inner: Array
-    outer: Array
+    bounds: Array
 
 
 @kernel
@@ -37,8 +33,7 @@ def search(
     G: Array,
     g: Array,
     effect: Array,
-    inner: Array,
-    outer: Array,
+    corridor: Array,
     start: Array,
     box: Array,
     change: Array,
@@ -47,7 +42,7 @@ def search(
 ) -> Array:
     """`start` is the way to rest, and `box`, (2, plan), bounds each value."""
     size, inputs = len(g), len(change)
-    moves, bounds = _prepared(G, effect, inner, outer, start, box, change)
+    moves, bounds = _prepared(G, effect, corridor, start, box, change)
     nodes, values = np.zeros((2, 2 * width, moves.shape[1])), np.zeros((2, 2 * width))
     for j in range(size):
         _add(nodes[0, 0], start[j], moves[j])
@@ -76,9 +71,7 @@ def search(
 
 
 @kernel
-def _prepared(
-    G: Array, effect: Array, inner: Array, outer: Array, start: Array, box: Array, change: Array
-) -> tuple[Array, Array]:
+def _prepared(G: Array, effect: Array, corridor: Array, start: Array, box: Array, change: Array) -> tuple[Array, Array]:
     """What each value adds to a plan's vector, and the rows' bounds once it is decided. Idle rows are left out."""
     size, kept = len(G), 0
     moves, bounds = np.zeros((size, 2 * size + effect.shape[1])), np.empty((size, 2, effect.shape[1]))
@@ -87,7 +80,7 @@ def _prepared(
         for j in range(size):
             low, high = effect[j, r] * box[0, j], effect[j, r] * box[1, j]
             resting, least, most = resting + effect[j, r] * start[j], least + min(low, high), most + max(low, high)
-        if least == most or (inner[0, r] <= least and most <= inner[1, r]):
+        if least == most or (corridor[0, r] <= least and most <= corridor[1, r]):
             continue
         for j in range(size - 1, -1, -1):
             moves[j, 2 * size + kept] = effect[j, r]
@@ -95,10 +88,10 @@ def _prepared(
             reach = change[j % len(change)]
             low, high = effect[j, r] * max(box[0, j], -reach), effect[j, r] * min(box[1, j], reach)
             down, up = down + max(-low, -high, 0.0), up + max(low, high, 0.0)
-        lowest, highest = min(inner[0, r], resting + _REPAIR * up), max(inner[1, r], resting - _REPAIR * down)
+        lowest, highest = min(corridor[0, r], resting + _REPAIR * up), max(corridor[1, r], resting - _REPAIR * down)
         for j in range(size):
-            bounds[j, 0, kept] = max(lowest - _AUTHORITY * bounds[j, 0, kept], min(outer[0, r], resting))
-            bounds[j, 1, kept] = min(highest + _AUTHORITY * bounds[j, 1, kept], max(outer[1, r], resting))
+            bounds[j, 0, kept] = max(lowest - _AUTHORITY * bounds[j, 0, kept], min(corridor[0, r], resting))
+            bounds[j, 1, kept] = min(highest + _AUTHORITY * bounds[j, 1, kept], max(corridor[1, r], resting))
         kept += 1
     for j in range(size):
         moves[j, j] = 1

@@ -1,4 +1,4 @@
-"""The times at which a plan is free to choose the input."""
+"""Move blocking: the few times, or knots, at which a plan is free to choose the input."""
 
 from functools import cached_property, lru_cache
 
@@ -6,6 +6,8 @@ import numpy as np
 
 from infoloop.arrays import Array, Indices, kernel
 from infoloop.online.snapshot import Stateful
+
+LONGEST_REACH = 1024
 
 
 class MoveBlocking(Stateful):

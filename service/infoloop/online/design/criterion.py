@@ -6,15 +6,15 @@ from itertools import islice
 
 import numpy as np
 
-from infoloop.arrays import Array, Indices
+from infoloop.arrays import Array
 from infoloop.online.design.blocking import MoveBlocking
-from infoloop.online.estimation.arx import ArxSnapshot
 from infoloop.online.estimation.history import History
+from infoloop.online.estimation.model import Model
 from infoloop.online.snapshot import Stateful
 
 # The share of the weight that goes to the impulse response, where the orders are not the user's.
 _RESPONSE_SHARE = 0.7
-# About the multiplications that one step may spend on a new outlook.
+# About the multiplications that one step may spend on a new criterion.
 _STEP_WORK = 4_000_000
 
 
@@ -31,15 +31,15 @@ class InformationCriterion(Stateful):
     """
 
     def __init__(
-        self, belief: ArxSnapshot, knots: MoveBlocking, discount: float, output_weights: Array | None = None
+        self, model: Model, blocking: MoveBlocking, discount: float, output_weights: Array | None = None
     ) -> None:
         """`discount` is gamma^reach."""
-        self.belief, self.knots, self.discount, self.output_weights = belief, knots, discount, output_weights
+        self.model, self.blocking, self.discount, self.output_weights = model, blocking, discount, output_weights
         self.pieces_done = 0
 
     def prepare(self) -> bool:
-        """Do as much of the work as one step can spare. Returns whether the outlook is ready."""
-        count = 1 + _STEP_WORK // len(self.belief.root) ** 3
+        """Do as much of the work as one step can spare. Returns whether the criterion is ready."""
+        count = 1 + _STEP_WORK // len(self.model.root) ** 3
         with np.errstate(all="ignore"):
             done = len(list(islice(self._work, count)))
         self.pieces_done += done
@@ -49,67 +49,47 @@ class InformationCriterion(Stateful):
         """G and g such that J = plan' G plan + 2 g' plan + a constant. None for a model that explodes."""
         if self._terms is None:
             return None
-        G, L, columns = self._terms
-        return G, L.dot(history.regressor(columns))
+        G, L = self._terms
+        return G, L.dot(self.model.state(history))
 
     @cached_property
-    def _terms(self) -> tuple[Array, Array, Indices] | None:
+    def _terms(self) -> tuple[Array, Array] | None:
         while not self.prepare():
             pass
         half, L = self._found
-        return (half + half.T, L, self.belief.columns) if np.isfinite(half.sum() + L.sum()) else None
+        return (half + half.T, L) if np.isfinite(half.sum() + L.sum()) else None
 
     @cached_property
     def _work(self) -> Iterator[None]:
-        """The pieces that are left. A restored outlook first does the earlier ones again."""
+        """The pieces that are left. A restored criterion first does the earlier ones again."""
         return islice(self._pieces(), self.pieces_done, None)
 
     def _pieces(self) -> Iterator[None]:
-        belief, knots, size = self.belief, self.knots, len(self.belief.root)
-        discount, times = self.discount ** (1 / knots.reach), np.arange(knots.reach)
+        model, blocking, size = self.model, self.blocking, len(self.model.root)
+        discount, times = self.discount ** (1 / blocking.reach), np.arange(blocking.reach)
         X = yield from self._weight()
-        power = np.sqrt(discount) * belief.follow(belief.mean, np.eye(size), 2, np.ones(1, np.int64))[0][0]
-        for _ in range(int(3 * knots.reach).bit_length()):
+        power = np.sqrt(discount) * model.propagate(np.eye(size), 2, np.ones(1, np.int64))[0][0]
+        for _ in range(int(3 * blocking.reach).bit_length()):
             yield
             X += power.T @ X @ power
             power = power @ power
         yield
-        free, response = belief.follow(belief.mean, X[-belief.inputs :], knots.reach, times)
+        free, response = model.propagate(X[-model.inputs :], blocking.reach, times)
         yield
         response[0] /= 2
-        weights = knots.weights(times).T * discount**times
-        L = (weights @ free.reshape(knots.reach, -1)).reshape(-1, size)
-        self._found = (weights @ knots.effect(response, times).reshape(knots.reach, -1)).reshape(len(L), -1), L
+        weights = blocking.weights(times).T * discount**times
+        L = (weights @ free.reshape(blocking.reach, -1)).reshape(-1, size)
+        self._found = (weights @ blocking.effect(response, times).reshape(blocking.reach, -1)).reshape(len(L), -1), L
 
     def _weight(self) -> Generator[None, None, Array]:
-        belief, root, blend = self.belief, self.belief.root, np.eye(len(self.belief.root))
+        model, root, blend = self.model, self.model.root, np.eye(len(self.model.root))
         if self.output_weights is not None:
-            count, S = min(2 * self.knots.reach, 256), 0 * blend
-            frequencies, chunk = np.pi * (np.arange(count) + 0.5) / count, 1 + _STEP_WORK // (S.size * belief.inputs)
+            count, S = min(2 * self.blocking.reach, 256), 0 * blend
+            frequencies, chunk = np.pi * (np.arange(count) + 0.5) / count, 1 + _STEP_WORK // (S.size * model.inputs)
             for first in range(0, count, chunk):
-                rows = _sensitivity(belief, self.output_weights, frequencies[first : first + chunk]) @ root
+                rows = model.response_sensitivity(self.output_weights, frequencies[first : first + chunk]) @ root
                 S += rows.T @ rows
                 yield
             if 0 < S.trace() < np.inf:
                 blend = (1 - _RESPONSE_SHARE) * blend + _RESPONSE_SHARE * len(S) / S.trace() * S
         return root @ blend @ root.T
-
-
-def _sensitivity(belief: ArxSnapshot, output_weights: Array, frequencies: Array) -> Array:
-    """Rows whose Gram matrix is S: the regressor's response to the inputs, times the size of the outputs' response to
-    the noise.
-    """
-    outputs, inputs, count = belief.outputs, belief.inputs, len(frequencies)
-    first_input = 1 + belief.ar_order * outputs
-    delays = np.vander(np.exp(-1j * frequencies), belief.depth + 1, increasing=True)
-    x_delays, u_delays = delays[:, 1 : belief.ar_order + 1], delays[:, belief.input_order - 1 :: -1]
-    F = x_delays @ belief.mean[:, 1:first_input].reshape(outputs, belief.ar_order, outputs)
-    B = u_delays @ belief.mean[:, first_input:].reshape(outputs, belief.input_order, inputs)
-    closed = np.eye(outputs) - F.swapaxes(0, 1)
-    loop = np.linalg.inv(closed) if outputs > 1 else 1 / closed
-    noise = np.linalg.norm(output_weights[:, None] * loop @ belief.noise_root.T, axis=(1, 2), keepdims=True)
-    response = noise * (loop @ B.swapaxes(0, 1)).swapaxes(1, 2)
-    x_rows = x_delays[:, None, :, None] * response[:, :, None]
-    u_rows = u_delays[:, None, :, None] * (noise * np.eye(inputs))[:, :, None]
-    rows = np.hstack([np.zeros((count * inputs, 1)), *(part.reshape(count * inputs, -1) for part in (x_rows, u_rows))])
-    return np.concatenate([rows.real, rows.imag])

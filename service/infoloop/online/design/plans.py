@@ -5,51 +5,47 @@ import numpy as np
 from infoloop.arrays import Array, Indices, kernel
 from infoloop.online.design import beam
 from infoloop.online.design.blocking import MoveBlocking
-from infoloop.online.safety.actuators import Actuators
-
-# The plans in a search's beam, unless they would take more than so many multiplications.
-_WIDTH, _WORK = 8, 50_000
-_OPEN = np.zeros((2, 0))
 
 
 class Plans:
-    """Plans stay within `amplitude` of rest, and their first input within `first`, or get there as fast as they may.
+    """Plans keep to `bounds`, and their first input to `first` too, or get there as fast as `change` allows.
 
-    The attribute `first`, (2, inputs), adds the inputs' own limits to that. `retreat` goes straight to rest.
+    Both are (2, inputs). The attribute `first` is what all that leaves for the first input. `backup` ramps to rest.
     """
 
     def __init__(
-        self, actuators: Actuators, knots: MoveBlocking, previous: Array, amplitude: Array, first: Array
+        self, blocking: MoveBlocking, bounds: Array, change: Array, previous: Array, first: Array | None = None
     ) -> None:
-        self.amplitude, self._change, self._times = amplitude, actuators.change, knots.times
-        self._box = _box(actuators.low, actuators.high, self._change, self._times, previous, amplitude, first)
+        self.bounds, self._change, self._times = bounds, change, blocking.times
+        self._box = _box(bounds, change, self._times, previous, bounds if first is None else first)
         self.first = self._box[:, : len(previous)]
-        self.retreat = _ramp(previous, self._change, self._times, 1)
+        self.backup = _ramp(previous, change, self._times, 1)
 
     def nearest(self, u: Array) -> Array:
         """The allowed first input that is nearest to `u`."""
         return np.minimum(np.maximum(u, self.first[0]), self.first[1])
 
-    def halting(self, u: Array) -> Array:
-        """The plan that starts with the input `u`, and then goes straight to rest."""
+    def ramp_after(self, u: Array) -> Array:
+        """The plan that starts with the input `u`, and then ramps to rest."""
         return _ramp(u, self._change, self._times, 0)
 
     def best(self, G: Array, g: Array, corridor: beam.Corridor | None = None) -> Array:
         """A plan with a high plan' G plan + 2 g' plan."""
-        corridor = corridor or beam.Corridor(np.zeros((len(g), 0)), _OPEN, _OPEN)
-        width = min(max(_WORK // (G.size + corridor.effect.size), 2), _WIDTH)
-        return beam.search(G, g, *corridor, self.retreat, self._box, self._change, self._times, width)
+        corridor = corridor or beam.Corridor(np.zeros((len(g), 0)), np.zeros((2, 0)))
+        # Eight plans in the beam, unless they would take over 50,000 multiplications.
+        width = min(
+            max(50_000 // (G.size + corridor.effect.size), 2),
+            8,
+        )
+        return beam.search(G, g, *corridor, self.backup, self._box, self._change, self._times, width)
 
 
 @kernel
-def _box(
-    lowest: Array, highest: Array, change: Array, times: Indices, previous: Array, amplitude: Array, first: Array
-) -> Array:
+def _box(bounds: Array, change: Array, times: Indices, previous: Array, first: Array) -> Array:
     box = np.empty((2, (len(times) - 1) * len(previous)))
-    for i in range(len(previous)):
-        start = min(max(previous[i], lowest[i]), highest[i])
+    for i, start in enumerate(previous):
         for j in range(len(times) - 1):
-            low, high, way = max(lowest[i], -amplitude[i]), min(highest[i], amplitude[i]), change[i] * (times[j] + 1)
+            low, high, way = bounds[0, i], bounds[1, i], change[i] * (times[j] + 1)
             if j == 0:
                 low, high = max(low, first[0, i]), min(high, first[1, i])
             box[0, j * len(previous) + i] = min(max(low, start - way), start + way)

@@ -10,10 +10,6 @@ from infoloop.online.spec import SessionSpec
 # Gaussian signals reach 1 at this many standard deviations, and are cut there.
 GAUSSIAN_PEAK = 3.5
 _BLOCK = 256
-# A slow binary signal holds each side for so many steps.
-_HOLDS = 10, 26
-# x^15 + x^14 + 1 is primitive, so its shift register runs through every state but zero.
-_REGISTER, _TAP = 15, 14
 
 
 class Signals:
@@ -24,7 +20,7 @@ class Signals:
         self._blocks: dict[str, tuple[int, Array]] = {}
 
     def at(self, kind: str, t: int) -> Array:
-        """One row of `uniform`, `binary`, `slow`, `gaussian`, `prbs`, `multisine` or `chirp`."""
+        """One row of `uniform`, `binary`, `probe`, `gaussian`, `prbs`, `multisine` or `chirp`."""
         number, row = divmod(t, _BLOCK)
         held = self._blocks.get(kind)
         if held is None or held[0] != number:
@@ -39,9 +35,11 @@ class Signals:
                 return rng.uniform(-1, 1, shape)
             case "binary":
                 return rng.choice([-1.0, 1.0], shape)
-            case "slow":
-                turns = rng.integers(*_HOLDS, shape).cumsum(axis=0) - rng.integers(_HOLDS[0], size=self._inputs)
-                return rng.choice([-1.0, 1.0], self._inputs) * (-1.0) ** (turns[:, None] <= t % _BLOCK).sum(axis=0)
+            case "probe":
+                # Each side is held for 10 to 25 steps, which shows slow modes. Lone flips show the fast ones.
+                turns = rng.integers(10, 26, shape).cumsum(axis=0) - rng.integers(10, size=self._inputs)
+                flips = (turns[:, None] <= t % _BLOCK).sum(axis=0) + (rng.random(shape) < 0.15)
+                return rng.choice([-1.0, 1.0], self._inputs) * (-1.0) ** flips
             case "gaussian":
                 return np.clip(rng.standard_normal(shape) / GAUSSIAN_PEAK, -1, 1)
             case "prbs":
@@ -57,9 +55,10 @@ class Signals:
 
 @cache
 def _maximum_length_sequence() -> Array:
-    bits = [1] * _REGISTER
-    while len(bits) < 2**_REGISTER - 1:
-        bits.append(bits[-_REGISTER] ^ bits[-_TAP])
+    """x^15 + x^14 + 1 is primitive, so its shift register runs through every state but zero."""
+    bits = [1] * 15
+    while len(bits) < 2**15 - 1:
+        bits.append(bits[-15] ^ bits[-14])
     return 2.0 * np.array(bits) - 1
 
 

@@ -1,13 +1,14 @@
-"""A posterior frozen at one moment and solved, with the dynamics that it implies."""
+"""An ARX posterior frozen at one moment and solved. It is the `Model` that design and safety see."""
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
+from scipy.linalg import qr
 
 from infoloop.arrays import Array, Indices, kernel
 from infoloop.online.estimation import factor
-from infoloop.online.estimation.history import FADINGS, lag_columns
-from infoloop.online.estimation.posterior import Posterior
+from infoloop.online.estimation.history import FADINGS, RECENT_ROWS, History, lag_columns
 from infoloop.online.snapshot import Stateful
 
 _LONGEST_RESPONSE = 2048
@@ -21,19 +22,20 @@ class ArxSnapshot(Stateful):
     the lags and puts Theta r_t in the place of the newest measurement.
     """
 
-    def __init__(self, posterior: Posterior) -> None:
-        size = posterior.size
-        self.outputs, self.inputs = posterior.outputs, posterior.inputs
-        self.ar_order, self.input_order, self.depth = posterior.ar_order, posterior.input_order, posterior.depth
-        self.traced = posterior.traced
-        self.freedom, self.output_sizes = posterior.freedom, np.sqrt(posterior.energy[size:] + factor.TINY)
-        self.root = factor.invert(posterior.factor, posterior.energy, 0, size)
-        self.mean = np.ascontiguousarray((self.root @ posterior.factor[:size, size:]).T)
-        self.noise_root = posterior.factor[size:, size:] / np.sqrt(self.freedom)
+    def __init__(self, structure: tuple[int, int, int, int, bool], U: Array, energy: Array, freedom: float) -> None:
+        """`structure` holds the arguments of `lag_columns`, and the rest is as in `factor`."""
+        self.outputs, self.inputs, self.ar_order, self.input_order, self.traced = structure
+        size, self.depth = len(U) - self.outputs, max(self.ar_order, self.input_order)
+        self.freedom, self.output_sizes = freedom, np.sqrt(energy[size:] + factor.TINY)
+        self.root = factor.invert(U, energy, 0, size)
+        self.mean = np.ascontiguousarray((self.root @ U[:size, size:]).T)
+        self.noise_root = U[size:, size:] / np.sqrt(freedom)
 
-    @property
-    def columns(self) -> Indices:
-        """Where the regressor lies in a history."""
+    def state(self, history: History) -> Array:
+        return history.regressor(self._columns)
+
+    @cached_property
+    def _columns(self) -> Indices:
         return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.traced)[: len(self.root)]
 
     @property
@@ -49,6 +51,62 @@ class ArxSnapshot(Stateful):
     def follow(self, theta: Array, reading: Array, steps: int, times: Indices = _NOWHERE) -> tuple[Array, Array]:
         """The first two results of the kernel `follow`."""
         return follow(theta, reading, self.layout, steps, times)[:2]
+
+    def propagate(self, reading: Array, steps: int, times: Indices) -> tuple[Array, Array]:
+        return self.follow(self.mean, reading, steps, times)
+
+    def predictors(
+        self, outputs: Indices, times: Indices, draws: int, rng: np.random.Generator
+    ) -> Iterator[tuple[Array, Array]]:
+        """A draw's change is a difference over a tenth of its way, or an unstable one would swamp the rest."""
+        free, response = self.propagate(self.mean[outputs], times[-1] + 1, times)
+        yield free, response
+        for theta in self.mean + (self.draws(rng, draws) - self.mean) / 10:
+            drawn = self.follow(theta, theta[outputs], times[-1] + 1, times)
+            yield 10 * (drawn[0] - free), 10 * (drawn[1] - response)
+
+    def impulse_response(self, steps: int) -> Array:
+        return self.follow(self.mean, self.mean, steps)[1]
+
+    def noise_response(self, outputs: Indices, steps: int) -> Array:
+        later = follow(self.mean, self.mean[outputs], self.layout, steps - 1, _NOWHERE)[2]
+        return np.concatenate([np.eye(self.outputs)[None, outputs], later])
+
+    def response_sensitivity(self, output_weights: Array, frequencies: Array) -> Array:
+        """The regressor's frequency response to the inputs, times the size of the outputs' response to the noise."""
+        outputs, inputs, count = self.outputs, self.inputs, len(frequencies)
+        first_input = 1 + self.ar_order * outputs
+        delays = np.vander(np.exp(-1j * frequencies), self.depth + 1, increasing=True)
+        x_delays, u_delays = delays[:, 1 : self.ar_order + 1], delays[:, self.input_order - 1 :: -1]
+        F = x_delays @ self.mean[:, 1:first_input].reshape(outputs, self.ar_order, outputs)
+        B = u_delays @ self.mean[:, first_input:].reshape(outputs, self.input_order, inputs)
+        closed = np.eye(outputs) - F.swapaxes(0, 1)
+        loop = np.linalg.inv(closed) if outputs > 1 else 1 / closed
+        noise = np.linalg.norm(output_weights[:, None] * loop @ self.noise_root.T, axis=(1, 2), keepdims=True)
+        response = noise * (loop @ B.swapaxes(0, 1)).swapaxes(1, 2)
+        x_rows = x_delays[:, None, :, None] * response[:, :, None]
+        u_rows = u_delays[:, None, :, None] * (noise * np.eye(inputs))[:, :, None]
+        rows = np.hstack(
+            [np.zeros((count * inputs, 1)), *(part.reshape(count * inputs, -1) for part in (x_rows, u_rows))]
+        )
+        return np.concatenate([rows.real, rows.imag])
+
+    def nonlinearity(self, history: History) -> Array:
+        """Ramsey's RESET (1969) on the recent rows. Its omitted terms are curves of an input, through its own lags."""
+        rows, size = history.complete(RECENT_ROWS, self.depth), len(self.root)
+        if (freedom := len(rows) - size) < size / 2:
+            return np.zeros(self.outputs)
+        columns = lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.traced)
+        regressors, targets = np.hsplit(history.table(rows, columns), [size])
+        lags, first = (-1, self.input_order, self.inputs), size - self.input_order * self.inputs
+        u, B = regressors[:, first:].reshape(lags).transpose(2, 1, 0), self.mean[:, first:].reshape(lags)
+        terms = B.transpose(2, 0, 1) @ np.array([np.sign(u), np.abs(u), u * u, u * u * u])
+        basis = qr(regressors, mode="economic", check_finite=False)[0]
+        residuals = targets.T - targets.T @ basis @ basis.T
+        power = (terms**2).sum(axis=-1)
+        unexplained = np.maximum(power - ((terms @ basis) ** 2).sum(axis=-1), 1e-6 * power)
+        noise = ((residuals**2).sum(axis=1) + 1e-12 * self.output_sizes**2) / freedom
+        return np.abs((terms * residuals).sum(axis=-1) / np.sqrt(unexplained * noise + factor.TINY)).max(axis=(0, 1))
 
     @property
     def memory(self) -> int:

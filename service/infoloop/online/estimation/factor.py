@@ -88,15 +88,35 @@ def all_live(U: Array, energy: Array, start: int, stop: int) -> bool:
 @kernel
 def eliminate(U: Array, energy: Array, row: Array, count: int) -> float:
     """Take from `row` what its first `count` entries explain. Returns their leverage, r' K^-1 r."""
-    leverage = 0.0
+    total = 0.0
     for i in range(count):
         if U[i, i] * U[i, i] > DEAD * energy[i]:
             weight = row[i] / U[i, i]
-            leverage += weight * weight
+            total += weight * weight
             upper, lower = U[i, i + 1 : len(row)], row[i + 1 :]
             for j in range(len(upper)):
                 lower[j] -= weight * upper[j]
-    return leverage
+    return total
+
+
+@kernel
+def leverage(U: Array, energy: Array, rows: Array, now: int, columns: Indices, inputs: int) -> tuple[Array, Array]:
+    """G and g such that r' K^-1 r = u' G u + 2 g' u + a constant.
+
+    The new input u ends the regressor, so it meets only the last block of the factor.
+    """
+    row, past = gather(rows, now, columns), len(columns) - inputs
+    eliminate(U, energy, row, past)
+    inverse = invert(U, energy, past, len(columns))
+    G, g = np.empty((inputs, inputs)), np.zeros(inputs)
+    for i in range(inputs):
+        for j in range(inputs):
+            product = 0.0
+            for k in range(inputs):
+                product += inverse[i, k] * inverse[j, k]
+            G[i, j] = product
+            g[i] += product * row[past + j]
+    return G, g
 
 
 @kernel
@@ -111,7 +131,8 @@ def forecast(
     resolution: Array,
     out: Array,
 ) -> float:
-    """Predict the measurement after row `at`: out[0] is the mean and out[1] the scale of its Student t.
+    """Predict the measurement after row `at`: out[0] is the mean and out[1] the scale of its Student t. out[2]
+    is the innovation, over the share of that scale which is due to the coefficients.
 
     The noise is at least that of rounding to the sensor's `resolution`, which a steady reading hides. Nothing can
     be expected of an input that moves for the first time.
@@ -120,15 +141,16 @@ def forecast(
     row, k = gather(rows, at, columns), len(U) - out.shape[1]
     measured = row[k:].copy()
     row[k:] = 0
-    leverage, surprise = eliminate(U, energy, row, k), 0.0
+    doubt, surprise = eliminate(U, energy, row, k), 0.0
     for i in range(first_input, k):
         if U[i, i] * U[i, i] <= DEAD * energy[i] < 1e-4 * row[i] * row[i]:
-            leverage = 1 / DEAD
+            doubt = 1 / DEAD
     for i in range(len(measured)):
         squares = RESOLUTION * energy[k + i] + TINY
         for j in range(k, k + i + 1):
             squares += U[j, k + i] * U[j, k + i]
-        out[0, i], out[1, i] = -row[k + i], np.sqrt(max(squares / freedom, resolution[i] ** 2 / 12) * (1 + leverage))
+        out[0, i], out[1, i] = -row[k + i], np.sqrt(max(squares / freedom, resolution[i] ** 2 / 12) * (1 + doubt))
+        out[2, i] = (measured[i] - out[0, i]) / np.sqrt(1 + doubt)
         error = abs(measured[i] - out[0, i]) / out[1, i]
         if error > surprise or np.isnan(error):
             surprise = error

@@ -8,6 +8,7 @@ from infoloop.arrays import Array, Indices, kernel
 from infoloop.online.estimation.factor import gather
 from infoloop.online.snapshot import Stateful
 
+RECENT_ROWS = 400
 _LONG_AGO = 10_000
 # A trace keeps this share of itself from one step to the next: time constants of 8 and 24 steps.
 FADINGS = (7 / 8, 23 / 24)
@@ -70,6 +71,10 @@ class History(Stateful):
         real = _where_measured(x, self.counts[self.now + 1 - len(x) : self.now + 1 - min(skip, len(x))])
         return real if len(real) else np.nan_to_num(x[:1])
 
+    def output_weights(self) -> Array:
+        """One over each output's recent standard deviation, by which outputs of any unit can be compared."""
+        return _inverse_deviations(self.readings())
+
     def u(self, count: int) -> Array:
         """The inputs that led to those measurements."""
         return self.held(self.now - min(count, self.length, self.keep - 1), self.now)
@@ -121,6 +126,19 @@ def _start_row(rows: Array, now: int, x: Array) -> None:
             trace = fading * rows[now - 1, at] + (1 - fading) * rows[now - 2, i]
             # Denormal numbers are slow.
             rows[now, at] = trace if abs(trace) > 1e-120 else 0.0
+
+
+@kernel
+def _inverse_deviations(x: Array) -> Array:
+    """Zero for a column that is constant."""
+    weights = np.zeros(x.shape[1])
+    for j in range(x.shape[1]):
+        total = squares = 0.0
+        for t in range(len(x)):
+            total, squares = total + (x[t, j] - x[0, j]), squares + (x[t, j] - x[0, j]) ** 2
+        if squares > 0:
+            weights[j] = len(x) / np.sqrt(len(x) * squares - total**2)
+    return weights
 
 
 @kernel

@@ -95,13 +95,13 @@ class OrderSearch(Stateful):
         return present
 
     def _final(self, tier: Posterior, orders: list[int], present: Posterior | None) -> Posterior:
-        """A posterior of these orders, with traces if they are allowed and lower the AIC."""
+        """A posterior of these orders, with filtered regressors if they are allowed and clearly lower the AIC."""
         if present and not self.traced and [present.ar_order, present.input_order] == orders:
             return present
         best = tier.reduced(orders[0], orders[1], self.traced)
         if self.traced:
             plain = best.reduced(orders[0], orders[1], traced=False)
-            earned = (_volume(plain) - _volume(best)) * best.freedom > 2 * (best.size - plain.size) * tier.outputs
+            earned = (_volume(plain) - _volume(best)) * best.freedom > 3 * (best.size - plain.size) * tier.outputs
             best = best if earned else plain
         return present if present and np.array_equal(present.columns, best.columns) else best
 

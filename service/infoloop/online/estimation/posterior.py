@@ -7,6 +7,7 @@ import numpy as np
 
 from infoloop.arrays import Array, Indices, Mask
 from infoloop.online.estimation import factor
+from infoloop.online.estimation.arx import ArxSnapshot
 from infoloop.online.estimation.history import History, lag_columns
 from infoloop.online.snapshot import Stateful
 
@@ -52,6 +53,20 @@ class Posterior(Stateful):
         """Whether every input has varied in a way that the past does not explain, so that its effect can be told."""
         return factor.all_live(self.factor, self.energy, self.size - self.inputs, self.size)
 
+    def warmed_up(self, history: History) -> bool:
+        """Whether the data have made K well conditioned, and the history holds a whole regressor."""
+        if history.known < self.depth or self.freedom < min(8 + self.size / 4, self.weight / 2):
+            return False
+        return self.samples >= 10 + self.size and self.excited
+
+    def leverage(self, history: History) -> tuple[Array, Array]:
+        regressors = self._columns[: self.size]
+        return factor.leverage(self.factor, self.energy, history.rows, history.now, regressors, self.inputs)
+
+    def freeze(self) -> ArxSnapshot:
+        structure = self.outputs, self.inputs, self.ar_order, self.input_order, self.traced
+        return ArxSnapshot(structure, self.factor, self.energy, self.freedom)
+
     def shelf_life(self, least: int) -> int:
         """The steps for which a frozen copy serves: until the data have grown by a twelfth, or more if it is large."""
         return int(min(max(self.weight / 12, self.size / 8, least), 5000))
@@ -67,7 +82,7 @@ class Posterior(Stateful):
         return self.outputs * factor.absorb(self.factor, self.energy, history.rows, at, self._columns, self.size)
 
     def forecast(self, history: History, resolution: Array, out: Array) -> float:
-        """Write the mean and scale that were expected of the newest measurement. Returns its error in such scales."""
+        """Judge the newest measurement by its prediction, as `factor.forecast` does."""
         row = history.rows, history.now - 1, self._columns
         return factor.forecast(self.factor, self.energy, *row, self.first_input, self.freedom, resolution, out)
 

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from infoloop.arrays import Array
-from infoloop.online.monitoring.innovations import wildness
+from infoloop.online.monitoring.innovations import gate
+from infoloop.online.settings import Settings
 from infoloop.online.snapshot import Stateful
 
 _AUDITS = (20, 32, 64, 128, 256)
-_APART = 10.0
 # The newest readings may be the start of a real response.
 _TOO_NEW = 3
 
@@ -16,7 +16,8 @@ _TOO_NEW = 3
 class Opening(Stateful):
     """The first rows of a log, as they came. They are audited each time that their number has about doubled."""
 
-    def __init__(self, outputs: int, inputs: int) -> None:
+    def __init__(self, settings: Settings, outputs: int, inputs: int) -> None:
+        self.settings = settings
         self.x, self.u = np.full((_AUDITS[-1], outputs), np.nan), np.zeros((_AUDITS[-1], inputs))
         self.length = 0
 
@@ -40,14 +41,14 @@ class Opening(Stateful):
         x, u = self.x[: self.length], self.u[: self.length]
         if (
             self.length not in _AUDITS
-            or (row := _wild_row(x, u, max(ar_order, 2), max(input_order, 2), resolution)) is None
+            or (row := _wild_row(self.settings, x, u, max(ar_order, 2), max(input_order, 2), resolution)) is None
         ):
             return None
         x[row] = np.nan
         return x, u
 
 
-def _wild_row(x: Array, u: Array, ar_order: int, input_order: int, resolution: Array) -> int | None:
+def _wild_row(settings: Settings, x: Array, u: Array, ar_order: int, input_order: int, resolution: Array) -> int | None:
     """The row of a log, if any, that lies far from all others, or without which an ARX model fits far better."""
     measured = np.flatnonzero(np.isfinite(x).all(axis=1))
     if len(measured) < 12:
@@ -55,16 +56,16 @@ def _wild_row(x: Array, u: Array, ar_order: int, input_order: int, resolution: A
     x = x - np.median(x[measured], axis=0)
     distance = np.abs(x[measured])
     second, first = np.sort(distance, axis=0)[-2:]
-    apart = (first > _APART * second) & (second > 0)
+    apart = (first > settings.absurd * second) & (second > 0)
     row = (
         measured[distance[:, np.argmax(apart)].argmax()]
         if apart.any()
-        else _misfit(x, u, ar_order, input_order, resolution)
+        else _misfit(settings, x, u, ar_order, input_order, resolution)
     )
     return int(row) if row is not None and row < len(x) - _TOO_NEW else None
 
 
-def _misfit(x: Array, u: Array, ar_order: int, input_order: int, resolution: Array) -> int | None:
+def _misfit(settings: Settings, x: Array, u: Array, ar_order: int, input_order: int, resolution: Array) -> int | None:
     """The row of the largest externally studentised residual, if that is wild."""
     depth = max(ar_order, input_order)
     if len(x) <= depth:
@@ -82,4 +83,4 @@ def _misfit(x: Array, u: Array, ar_order: int, input_order: int, resolution: Arr
     floor = 1e-12 * (targets**2).sum(axis=0) + freedom * resolution**2 / 12
     left = np.maximum((residuals**2).sum(axis=0) - relief, floor + 1e-280)
     scores = (relief / left).max(axis=1) * freedom
-    return depth + int(rows[scores.argmax()]) if scores.max() > wildness(freedom) ** 2 else None
+    return depth + int(rows[scores.argmax()]) if scores.max() > gate(settings, freedom) ** 2 else None

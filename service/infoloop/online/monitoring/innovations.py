@@ -1,4 +1,11 @@
-"""Judging each reading by its prediction, before anything is learnt from it."""
+"""One monitor of the innovations, which tells outliers, disturbances and a changed plant apart.
+
+An innovation is a reading less its prediction. One beyond the gate raises an alarm, and what follows decides its cause:
+
+    the next reading follows from the prediction    an outlier        the prediction stands in for it
+    it follows from the reading, after a calm       a disturbance     the rows that it reaches are not learnt
+    the same, soon after another                    a changed plant   everything is learnt
+"""
 
 import math
 
@@ -7,89 +14,107 @@ import numpy as np
 from infoloop.arrays import Array, kernel
 from infoloop.online.estimation.history import History
 from infoloop.online.estimation.posterior import Posterior
+from infoloop.online.settings import Settings
 from infoloop.online.snapshot import Stateful
 
-# How many times its recent range an absurd reading lies outside it.
-_ABSURD = 10
-# After this many in a row, predictions are no substitute for readings.
-_MOST_STAND_INS = 5
 
-
-def wildness(freedom: float) -> float:
-    """An error, in scales of a Student t, that Gaussian noise reaches less than once in a hundred million times."""
-    return 7 + 120 / freedom if freedom >= 10 else 19 * (10 / freedom) ** 2
+def gate(settings: Settings, freedom: float) -> float:
+    """The gate in scales of a Student t, which is the wider the less is known of the noise."""
+    return settings.gate + 120 / freedom if freedom >= 10 else (settings.gate + 12) * (10 / freedom) ** 2
 
 
 class InnovationMonitor(Stateful):
-    """Puts the prediction in the place of a reading that is missing or wild.
+    """Puts the prediction in the place of a reading that is missing, or is a `suspect` until the next one comes.
 
-    A reading far from its prediction is a `suspect` for one step. If the next reading follows from it, it was a real
-    disturbance, and it is put back.
+    `recent` holds the innovations of real readings, the newest first, less the share that the coefficients' own
+    uncertainty explains. `surprise` is the newest reading's, in gates; NaN if it is missing or cannot be judged.
     """
 
-    def __init__(self, outputs: int) -> None:
-        # The mean and the scale that were expected of the newest reading, and its largest error in those scales.
-        self.expected, self.surprise = np.zeros((2, outputs)), math.nan
+    def __init__(self, settings: Settings, outputs: int, inputs: int, keep: int) -> None:
+        self.settings = settings
+        # For the newest reading: the mean that was expected, its scale, and its entry in `recent`.
+        self.forecast, self.surprise = np.zeros((3, outputs)), math.nan
+        self.recent = np.zeros((keep, outputs))
         self.suspect: Array | None = None
-        self.suspicion = 0.0
+        self.suspicion, self.largest_inputs = 0.0, np.zeros(inputs)
         self.missing = self.wild = self.absurd = self.stand_ins = 0
+        self.last_alarm = self.held_until = 0
         # The last reading, and the smallest change between two: a sensor's step, if it has one.
         self.last, self.resolution = np.full(outputs, np.nan), np.zeros(outputs)
 
     def check(self, history: History, judge: Posterior | None) -> bool | None:
         """Judge the newest row. Returns whether the suspect before it was real, or None if there was none."""
         reading, real = history.rows[history.now, : len(self.last)], None
-        _resolve(reading, self.last, self.resolution)
-        self.surprise = judge.forecast(history, self.resolution, self.expected) if judge else math.nan
-        gate = wildness(judge.freedom) if judge else math.inf
-        if self.surprise <= gate and self.suspect is None:
+        if _is_record(history.held(history.now - 1, history.now)[0], self.largest_inputs):
+            self.last_alarm = history.length
+        self._judge(history, judge)
+        _advance(reading, self.last, self.resolution, self.recent, self.forecast[2], self.surprise <= 1)
+        if self.surprise <= 1 and self.suspect is None:
             self.absurd = self.stand_ins = 0
             return None
-        if self.surprise > gate and self._is_absurd(history, reading):
+        if self.surprise > 1 and self._is_absurd(history, reading):
             reading[:], self.surprise = np.nan, math.nan
         if self.suspect is not None:
             real = bool(judge and self._restored(history, judge, self.suspect))
             self.suspect, self.wild = None, self.wild + (not real)
         if (absent := np.isnan(reading)).any():
             self.missing, self.stand_ins = self.missing + 1, self.stand_ins + 1
-            if judge and self.stand_ins <= _MOST_STAND_INS and self._is_plausible(history):
-                reading[absent], history.measured = self.expected[0, absent], 0
+            if judge and self.stand_ins <= self.settings.stand_ins and self._is_plausible(history):
+                reading[absent], history.measured = self.forecast[0, absent], 0
             else:
                 reading[absent] = history.rows[history.now - 1, : len(absent)][absent]
                 history.interrupt()
-        elif self.surprise > gate and self._is_plausible(history):
-            self.suspect, self.suspicion = reading.copy(), self.surprise
-            reading[:], history.measured = self.expected[0], 0
+        elif self.surprise > 1 and self._is_plausible(history):
+            self.suspect, self.suspicion = np.array([reading, self.forecast[2]]), self.surprise
+            reading[:], history.measured = self.forecast[0], 0
+        elif judge:
+            self.recent[0] = self.forecast[2]
+            if self.surprise > 1:
+                self._alarm(history.length, judge)
         return real
+
+    def _judge(self, history: History, judge: Posterior | None) -> None:
+        self.surprise = math.nan
+        if judge:
+            error = judge.forecast(history, self.resolution, self.forecast)
+            self.surprise = error / gate(self.settings, judge.freedom)
+
+    def _alarm(self, row: int, judge: Posterior) -> None:
+        """A knock is an input that nobody reported, and the rows whose lags reach it would decide the fit."""
+        if row - self.last_alarm > self.settings.memory:
+            self.held_until = row + judge.depth + self.settings.slow_lag
+        self.last_alarm = row
 
     def _is_plausible(self, history: History) -> bool:
         """Whether the prediction is fit to stand in. A poor model's would run away."""
-        return not _beyond(history, self.expected[0], 0.5)
+        return not _beyond(history, self.forecast[0], 0.5)
 
     def _is_absurd(self, history: History, reading: Array) -> bool:
         """Whether the reading jumps as an error code would. If such readings persist, a new stretch starts there."""
-        if not _beyond(history, reading, _ABSURD):
+        if not _beyond(history, reading, self.settings.absurd):
             return False
         self.absurd += 1
-        if self.absurd <= _MOST_STAND_INS:
+        if self.absurd <= self.settings.stand_ins:
             self.wild += 1
             return True
         history.known = history.measured = 1
-        self.surprise, self.suspect, self.wild, self.absurd = math.nan, None, self.wild - _MOST_STAND_INS, 0
+        self.surprise, self.suspect, self.wild, self.absurd = math.nan, None, self.wild - self.settings.stand_ins, 0
         return False
 
     def _restored(self, history: History, judge: Posterior, suspect: Array) -> bool:
         """Put the suspect back unless the newest reading is ordinary without it."""
         if math.isnan(without := self.surprise):
             return False
-        place = history.rows[history.now - 1, : len(suspect)]
-        stand_in, place[:] = place.copy(), suspect
-        self.surprise = judge.forecast(history, self.resolution, self.expected)
+        place = history.rows[history.now - 1, : len(self.last)]
+        stand_in, place[:] = place.copy(), suspect[0]
+        self._judge(history, judge)
         if self.surprise < without or without > 0.3 * self.suspicion:
             history.vouch_for_previous()
+            self.recent[1] = suspect[1]
+            self._alarm(history.length - 1, judge)
             return True
         place[:] = stand_in
-        self.surprise = judge.forecast(history, self.resolution, self.expected)
+        self._judge(history, judge)
         return False
 
 
@@ -102,8 +127,21 @@ def _beyond(history: History, x: Array, spans: float) -> bool:
 
 
 @kernel
-def _resolve(reading: Array, last: Array, resolution: Array) -> None:
+def _is_record(u: Array, largest: Array) -> bool:
+    """Whether an input is clearly larger than any before. That is a likelier cause of an alarm than a knock."""
+    found = False
+    for j in range(len(u)):
+        if abs(u[j]) > 1.1 * largest[j]:
+            found, largest[j] = True, abs(u[j])
+    return found
+
+
+@kernel
+def _advance(reading: Array, last: Array, resolution: Array, recent: Array, innovation: Array, ordinary: bool) -> None:
     for i in range(len(reading)):
         change, last[i] = abs(reading[i] - last[i]), reading[i]
         if change > 0 and (change < resolution[i] or resolution[i] == 0):
             resolution[i] = change
+        for age in range(len(recent) - 1, 0, -1):
+            recent[age, i] = recent[age - 1, i]
+        recent[0, i] = innovation[i] if ordinary else 0.0

@@ -1,46 +1,58 @@
 """Noticing a sensor that has stuck, which to a model looks like a plant that needs more input."""
 
+from functools import cached_property
+
 import numpy as np
 
-from infoloop.arrays import Array, kernel
+from infoloop.arrays import Array, Indices, kernel
+from infoloop.online.settings import Settings
 from infoloop.online.snapshot import Stateful
-
-# The run of equal readings that counts as usual at first, and the share of it that is left after each change.
-_FIRST_USUAL, _FADING = 200, 0.98
-# A reading that has moved through fewer of its sensor's steps may well stay as it is.
-_LEAST_STEPS = 16
-# A plant that only stands still must get to move again. So a frozen reading is overlooked for a few steps, each time
-# that it has lasted twice as long, from so many on.
-_TEST_STEPS, _FIRST_TEST = 3, 32
+from infoloop.online.spec import SessionSpec
 
 
 class StuckSensors(Stateful):
-    """A reading is frozen once it has repeated exactly for over twice as long as it lately did."""
+    """A reading is stuck once it has repeated exactly under twice the effort that it lately took to change it.
 
-    def __init__(self, outputs: int) -> None:
-        # For each output: the last reading, the lowest, the highest, the present run of repeats, and the usual one.
-        self.table = np.outer(np.ones(outputs), [np.nan, np.inf, -np.inf, 0, _FIRST_USUAL])
+    Effort is the input's power, as a share of the most that is allowed, summed over the repeats. So an encoder that
+    stands because the input rests is never stuck.
+    """
 
-    def first(self, x: Array, resolution: Array, limits: Array) -> int:
-        """Take a measurement. Returns the first limited output that is frozen, or -1."""
-        return _first(self.table, x, resolution, limits)
+    def __init__(self, settings: Settings, spec: SessionSpec) -> None:
+        self.settings, self.spec, outputs = settings, spec, len(spec.outputs)
+        self.last, self.effort, self.usual = np.full(outputs, np.nan), np.zeros(outputs), np.zeros(outputs)
+
+    def first(self, x: Array, u: Array, box: Array, dead_times: Array) -> int:
+        """Take a measurement, and the input before it. Returns the first limited output that is stuck, or -1."""
+        state = self.last, self.effort, self.usual
+        return _first(*state, x, u, box, dead_times, self._watched, self.settings.rise, 1 - 1 / self.settings.memory)
+
+    @cached_property
+    def _watched(self) -> Indices:
+        return self.spec.limited_outputs()
 
 
 @kernel
-def _first(table: Array, x: Array, resolution: Array, limits: Array) -> int:
-    found = -1
-    for i in range(len(x)):
-        last, lowest, highest, run, usual = table[i]
-        if x[i] == last:
-            run += 1
+def _first(
+    last: Array,
+    effort: Array,
+    usual: Array,
+    x: Array,
+    u: Array,
+    box: Array,
+    dead_times: Array,
+    watched: Indices,
+    rise: int,
+    fading: float,
+) -> int:
+    power, stuck = 0.0, -1
+    for j in range(len(u)):
+        power = max(power, min(abs(u[j]) / max(-box[0, j], box[1, j]), 1.0) ** 2)
+    for row, i in enumerate(watched):
+        most = 2 * (usual[i] + rise) + dead_times[row]
+        if x[i] == last[i]:
+            effort[i] += power
         elif not np.isnan(x[i]):
-            last, lowest, highest = x[i], min(lowest, x[i]), max(highest, x[i])
-            run, usual = 0, max(run, _FADING * usual)
-        table[i, 0], table[i, 1], table[i, 2], table[i, 3], table[i, 4] = last, lowest, highest, run, usual
-        watched = min(-limits[0, i], limits[1, i]) < np.inf and highest - lowest > _LEAST_STEPS * resolution[i]
-        if found < 0 and watched and run > 2 * usual + 4:
-            test = _FIRST_TEST
-            while test + _TEST_STEPS <= run:
-                test *= 2
-            found = i if run < test else found
-    return found
+            last[i], effort[i], usual[i] = x[i], 0.0, max(effort[i] if effort[i] <= most else 0.0, fading * usual[i])
+        if stuck < 0 and effort[i] > most:
+            stuck = i
+    return stuck

@@ -1,143 +1,134 @@
-"""How far the inputs may go from rest, judged from the measurements alone.
+"""The input trust region: how far the inputs may go beyond those whose effect has been measured.
 
-Only inputs older than `max_delay` have shown what they do, so an amplitude grows from theirs. A slow mode shows later
-still, and hides from a model for as long as quick inputs stir only the fast ones. What stirs it is an input's push: the
-sum of its recent values. That grows from pushes that are older yet.
+A model says nothing of what was not tried: a dead band, a steeper gain, a slow mode. So each input's amplitude, in each
+direction, and its low-passed value v are bounded by the largest that are old enough to have shown their effect:
+
+    amplitude <= min(growth * tested, tested + step),      |v| <= growth * tested v
+
+While no output has answered, or the model is poor, the step is a small increment, and the growth is what would make the
+outputs' swing fill a share of their room. A good model earns longer steps.
 """
 
 import numpy as np
 
 from infoloop.arrays import Array, kernel
-from infoloop.online.design.signals import Signals
 from infoloop.online.estimation.history import History
 from infoloop.online.safety.actuators import Actuators
+from infoloop.online.settings import Settings
 from infoloop.online.snapshot import Stateful
-
-# The first amplitude, and the most that it grows in one dead time.
-_START, _GROWTH = 2e-4, 10.0
-_CAUTION, _CREEP = 0.3, 1.5
-# Steps for a response to show after its dead time, and for a slow one.
-_RISE, _SLOW_RISE = 4, 28
-_EVIDENCE_STEPS = 8
-# The share of a push that is left a step later, and the push that is allowed without evidence.
-_PUSH_FADING, _FIRST_PUSH = 23 / 24, 0.15
-# A push is evidence only as far as it was held for some steps, which a dither's is not.
-_HOLD_STEPS = 4
-# A push grows by this share of what the outputs have room for, but no less and no more than so many times.
-_WARY, _BOLD = (0.65, 1.5, 7.0), (1.3, 2.5, 12.0)
-# A probe's peak over its amplitude, and the most of the allowed push that its dither takes.
-_CREST, _DITHER = 1.7, 0.15
 
 
 class TrustRegion(Stateful):
-    """Keeps each input's `push`, the `most_push` that it may reach, and the `amplitude` that a plan may have."""
+    """`box`, (2, inputs), bounds the inputs, and `radius` their low-passed values.
 
-    def __init__(self, actuators: Actuators, signals: Signals, max_delay: int) -> None:
-        self.actuators, self.signals, self.max_delay = actuators, signals, max_delay
-        self.push, self.most_push, self.amplitude = np.outer([0, _FIRST_PUSH, _START], np.ones(len(actuators.rest)))
+    `exhausted` is the row since which an output has left the largest inputs that it is allowed unanswered, or 0.
+    """
 
-    def renew(self, history: History, limits: Array, prompt: bool) -> None:
-        """Weigh the evidence again. The outputs' whole swing is blamed on the old pushes.
-
-        Pushes grow boldly only on a plant that is known to answer `prompt`ly, where feedback can catch a surprise.
-        A plan's model is not trusted far beyond the inputs that it was learnt from.
-        """
-        (share, least, most), u = _BOLD if prompt else _WARY, history.u(history.keep)
-        growth = min(max(share * (1 + 2 * _headroom(history.x(history.keep), limits)), least), most)
-        self.most_push = np.maximum(growth * _held_push(u, self.max_delay + _SLOW_RISE), _FIRST_PUSH)
-        self.amplitude = _grown(u, self.max_delay + _RISE, _GROWTH)
+    def __init__(self, settings: Settings, actuators: Actuators, max_delay: int) -> None:
+        self.settings, self.actuators, self.longest_wait = settings, actuators, max_delay + settings.rise
+        inputs, grid = len(actuators.rest), actuators.grid
+        self.least_amplitude = np.maximum(settings.first_amplitude, grid)
+        self.least_radius = np.maximum(3 * settings.first_amplitude, 2 * grid / settings.slow_lag)
+        self.box, self.radius = self.least_amplitude * [[-1], [1]], self.least_radius
+        self.ceiling, self.radius_ceiling = np.abs(actuators.bounds), np.ones(inputs)
+        # The amplitudes, below rest and above it, that had been tested when each input's effect first showed.
+        self.silent = np.full((2, inputs), np.inf)
+        self.low_pass, self.exhausted = np.zeros(inputs), 0
 
     def follow(self, previous: Array) -> Array:
-        """Add the last input. Returns the next ones, (2, inputs), that keep each push allowed on their way to rest."""
-        return _pushing(self.push, previous, self.most_push, self.actuators.change)
+        """Add the last input. Returns the next ones, (2, inputs), that keep v inside on their way to rest."""
+        return _next_inputs(self.low_pass, previous, self.radius, self.actuators.change, self.settings.slow_lag)
 
-    def probe(self, history: History, limits: Array, t: int, pushes: Array, unseen: bool = False) -> Array:
-        """An input that needs no model: a dither, on a push that is held at either end of its range in turn.
+    def renew(self, history: History, limits: Array, dead_times: Array, gains: Array | None) -> None:
+        """Weigh the evidence again.
 
-        The held pushes show slow modes while they are small, and are the evidence on which later ones may grow.
+        `dead_times`, (limited outputs, inputs), are infinite where no effect has shown. `gains` are the peaks of each
+        input's impulse response, in rooms; None unless the model is good.
         """
-        peak, half = _CREST * self._probing(history, limits, unseen), (pushes[1] - pushes[0]) / 2
-        dither = np.minimum(peak / 2, _DITHER * half)
-        held = np.clip(pushes[0] + half + (half - dither) * self.signals.at("slow", t), dither - peak, peak - dither)
-        return np.clip(np.clip(held + dither * self.signals.at("binary", t), *pushes), *self.actuators.within(peak))
+        s, grid, answered = self.settings, self.actuators.grid, np.isfinite(dead_times)
+        waits = np.minimum(dead_times.min(axis=0) + s.rise, self.longest_wait)
+        u, step = history.u(history.keep), np.maximum(s.increment, grid)
+        filled = _filled(history.x(history.keep), limits)
+        if not answered.any():
+            # The plant may have started away from its equilibrium, so only the recent swing counts.
+            recent = 2 * self.longest_wait
+            tested = _tested(u[-recent - s.slow_lag :], waits, s.evidence)
+            growth, slow_growth = s.starting_fill / _filled(history.x(recent), limits), max(s.starting_fill / filled, 1)
+        else:
+            tested = _tested(u, waits, s.evidence)
+            self.silent = np.minimum(self.silent, np.where(answered.any(axis=0), tested, np.inf))
+            if gains is None:
+                growth, slow_growth = s.nonlinear_fill / filled, max(s.nonlinear_fill / filled, 1)
+            else:
+                # Just beyond a dead band the model's gain is too low, so the way beyond it at most doubles.
+                step = np.maximum(step, np.minimum(tested - self.silent, s.exposure / (gains * waits + 1e-100)))
+                growth, slow_growth = s.most_growth, max(s.starting_fill / filled, s.least_growth)
+        share = 1.0 if answered.any(axis=1).all() else s.unanswered
+        most = np.minimum(self.ceiling, np.maximum(share * np.abs(self.actuators.bounds), grid))
+        amplitude = np.minimum(min(growth, s.most_growth) * tested, tested + step)
+        self.box = np.minimum(np.maximum(amplitude, self.least_amplitude), most) * [[-1], [1]]
+        slow = _tested_low_pass(u, int(waits.max()) + s.slow_lag, s.slow_lag, s.evidence)
+        radius = np.maximum(min(slow_growth, s.most_growth) * slow, self.least_radius)
+        self.radius = np.minimum(radius, np.minimum(self.radius_ceiling, share))
+        if share == 1 or not self.exhausted:
+            self.exhausted = history.length if share < 1 and (tested + grid >= 0.99 * most).all() else 0
 
-    def _probing(self, history: History, limits: Array, unseen: bool) -> Array:
-        """A probe's amplitudes.
-
-        All that the outputs swung lately is blamed on the inputs. These may grow as far as that swing, grown in
-        proportion, would fit three times into the distance to the limits. Noise alone must not hold them down, so
-        they creep up as long as it would fit once, and go all that way while their effect is `unseen` in the noise: to
-        a model, or because the outputs move no more than they did under smaller inputs.
-        """
-        wait = self.max_delay + _RISE
-        if history.length <= wait:
-            return np.full(history.inputs, _START * _GROWTH ** min((history.length - 1) / _EVIDENCE_STEPS, 1))
-        headroom = _headroom(history.x(2 * wait), limits)
-        unseen = unseen or (2 * history.length >= 3 * wait and _steady(history.x(2 * wait)))
-        growth = min(max(_CAUTION * headroom, headroom if unseen else min(headroom, _CREEP)), _GROWTH)
-        return _grown(history.u(2 * wait), wait, growth)
+    def back_off(self, history: History) -> None:
+        """From now on, keep below the inputs that can have led to the present outputs."""
+        s = self.settings
+        u, kept = history.u(self.longest_wait + 2 * s.slow_lag), 1 - s.back_off
+        self.ceiling = np.minimum(self.ceiling, np.maximum(kept * np.abs(u).max(axis=0), self.least_amplitude))
+        self.radius_ceiling = np.maximum(kept * _tested_low_pass(u, 0, s.slow_lag, 1), self.least_radius)
 
 
 @kernel
-def _steady(x: Array) -> bool:
-    """Whether each output's changes have less than twice the power in the later half of the rows."""
-    steady, half = True, len(x) // 2
+def _filled(x: Array, limits: Array) -> float:
+    """The largest swing of an output about its mean, as a share of the way from there to its nearer limit."""
+    most = 1e-9
     for j in range(x.shape[1]):
-        earlier = later = 0.0
-        for t in range(1, len(x)):
-            square = (x[t, j] - x[t - 1, j]) ** 2
-            earlier, later = (earlier + square / half, later) if t <= half else (earlier, later + square)
-        steady &= later < 2 * earlier * (len(x) - 1 - half)
-    return steady
-
-
-@kernel
-def _headroom(x: Array, limits: Array) -> float:
-    """The least distance of an output from its limits, in units of its swing."""
-    least = np.inf
-    for j in range(x.shape[1]):
-        lowest = highest = x[0, j]
+        lowest, highest, mean = np.inf, -np.inf, 0.0
         for t in range(len(x)):
-            lowest, highest = min(lowest, x[t, j]), max(highest, x[t, j])
-        distance = min(limits[1, j] - highest, lowest - limits[0, j])
-        least = min(least, max(distance, 0) / (highest - lowest + 1e-300))
-    return least
+            lowest, highest, mean = min(lowest, x[t, j]), max(highest, x[t, j]), mean + x[t, j] / len(x)
+        distance = min(limits[1, j] - mean, mean - limits[0, j])
+        most = max(most, max(highest - mean, mean - lowest) / max(distance, 1e-200))
+    return most
 
 
 @kernel
-def _grown(u: Array, wait: int, growth: float) -> Array:
-    """Evidence is the highest running RMS of an input, as a lone pulse shows little. One held still shows nothing."""
-    amplitude = np.empty(u.shape[1])
+def _tested(u: Array, waits: Array, evidence: int) -> Array:
+    """The amplitudes, below rest and above it, that each input reached `evidence` times before its wait began."""
+    largest, tested = np.zeros((2, evidence)), np.empty((2, u.shape[1]))
     for j in range(u.shape[1]):
-        lowest = highest = u[0, j]
-        power = most = 0.0
-        for t in range(len(u) - wait):
-            power += (u[t, j] ** 2 - power) * (1 / min(t + 1, _EVIDENCE_STEPS))
-            lowest, highest = min(lowest, u[t, j]), max(highest, u[t, j])
-            most = max(most, power) if t + 1 >= min(_EVIDENCE_STEPS, len(u) - wait) else most
-        amplitude[j] = min(max(growth * min(np.sqrt(most), highest - lowest), _START), 1)
-    return amplitude
+        largest[:] = 0
+        for t in range(len(u) - int(waits[j])):
+            side, size = int(u[t, j] > 0), abs(u[t, j])
+            if size > largest[side, -1]:
+                for rank in range(evidence):
+                    largest[side, rank], size = max(largest[side, rank], size), min(largest[side, rank], size)
+        tested[0, j], tested[1, j] = largest[0, -1], largest[1, -1]
+    return tested
 
 
 @kernel
-def _held_push(u: Array, wait: int) -> Array:
-    proven = np.zeros(u.shape[1])
+def _tested_low_pass(u: Array, wait: int, lag: int, evidence: int) -> Array:
+    """The largest low-passed value that each input held for about `evidence` steps before the wait began."""
+    tested, slow, quick = np.zeros(u.shape[1]), 1 / lag, 1 / evidence
     for j in range(u.shape[1]):
-        push = held = 0.0
+        low_pass = held = 0.0
         for t in range(len(u) - wait):
-            push = _PUSH_FADING * push + u[t, j]
-            held += (push - held) / _HOLD_STEPS
-            proven[j] = max(proven[j], abs(held))
-    return proven
+            low_pass += slow * (u[t, j] - low_pass)
+            held += quick * (low_pass - held)
+            tested[j] = max(tested[j], abs(held))
+    return tested
 
 
 @kernel
-def _pushing(push: Array, previous: Array, most: Array, change: Array) -> Array:
-    bounds = np.empty((2, len(push)))
-    for j in range(len(push)):
-        push[j] = _PUSH_FADING * push[j] + previous[j]
+def _next_inputs(low_pass: Array, previous: Array, radius: Array, change: Array, lag: int) -> Array:
+    bounds = np.empty((2, len(low_pass)))
+    for j in range(len(low_pass)):
+        low_pass[j] += (previous[j] - low_pass[j]) / lag
         for side, sign in enumerate((-1, 1)):
-            # On its way to rest, an input u pushes u^2 / (2 change) more.
-            room = max(most[j] - sign * _PUSH_FADING * push[j], 0.0)
+            # On its way to rest, an input u adds u^2 / (2 change) to its own sum.
+            room = max(lag * radius[j] - sign * (lag - 1) * low_pass[j], 0.0)
             bounds[side, j] = sign * 2 * room / (1 + np.sqrt(1 + 2 * room / change[j]))
     return bounds
