@@ -60,14 +60,14 @@ def _link(dependence: Dependence, members: list[int], *, strict: bool) -> Groups
     clusters = [[member] for member in members]
     accepted = [[cluster] for cluster in clusters]
     sizes, cohesion = np.ones(len(members), np.int64), np.zeros(len(members))
-    while True:
+    for _ in members[1:]:  # each turn joins two clusters
         links = mean
         if strict:
             weakest = np.minimum(_WEAK, np.maximum.outer(cohesion, cohesion) / _STEP_DOWN)
             links = mean * (mean > weakest) * (np.add.outer(sizes, sizes) <= MAX_SIZE)
         a, b = divmod(int(links.argmax()), len(members))
-        if links[a, b] <= 0:
-            return [group for groups in accepted for group in groups]
+        if not links[a, b] > 0:
+            break
         clusters[a] = sorted(clusters[a] + clusters[b])
         # A link far weaker than those inside may be no more than the error of ICA, so it needs more evidence.
         doubt = 4 if not dependence.refined and mean[a, b] < cohesion[[a, b]].max() / 12 else 1
@@ -78,6 +78,7 @@ def _link(dependence: Dependence, members: list[int], *, strict: bool) -> Groups
             matrix[a] = matrix[:, a] = (sizes[a] * matrix[a] + sizes[b] * matrix[b]) / (sizes[a] + sizes[b])
         mean[a, a] = mean[b] = mean[:, b] = 0
         sizes[a] += sizes[b]
+    return [group for groups in accepted for group in groups]
 
 
 def fit_groups(affinity: Array, dims: Sequence[int], natural: Groups, rng: np.random.Generator) -> Groups:
@@ -85,7 +86,7 @@ def fit_groups(affinity: Array, dims: Sequence[int], natural: Groups, rng: np.ra
     packed: Groups = [[] for _ in dims]
     room = np.array(dims)
     for group in sorted(natural, key=len, reverse=True):
-        while group:
+        for _ in dims:  # each turn places the rest of the group, or fills one place
             fitting = np.flatnonzero(room >= len(group))
             place = fitting[room[fitting].argmin()] if len(fitting) else room.argmax()
             taken, group = group[: room[place]], group[room[place] :]
@@ -99,17 +100,22 @@ def fit_groups(affinity: Array, dims: Sequence[int], natural: Groups, rng: np.ra
 
 
 def swap_groups(affinity: Array, dims: Sequence[int], order: Indices) -> Groups:
-    """Cut `order` into groups of these sizes, then swap components while that brings more affinity inside groups."""
+    """Cut `order` into groups of these sizes, then swap components while that brings more affinity inside groups.
+
+    Only a symmetric affinity makes each swap a true gain, so that none is undone. Rounding alone can spoil that.
+    """
+    affinity = (affinity + affinity.T) / 2
     labels = np.empty(len(order), int)
     labels[order] = np.repeat(np.arange(len(dims)), dims)
-    while True:
+    for _ in range(affinity.size):  # about d swaps are enough
         pull = affinity @ np.equal.outer(labels, labels)
         move = pull - pull.diagonal()[:, None]
         gain = np.where(np.equal.outer(labels, labels), 0, move + move.T - 2 * affinity)
-        if gain.max() <= 1e-12:
-            return [np.flatnonzero(labels == label).tolist() for label in range(len(dims))]
+        if not gain.max() > 1e-12:
+            break
         pair = list(divmod(int(gain.argmax()), len(labels)))
         labels[pair] = labels[pair[::-1]]
+    return [np.flatnonzero(labels == label).tolist() for label in range(len(dims))]
 
 
 def consecutive(groups: Groups) -> Groups:
