@@ -27,7 +27,7 @@ _SERIES = analysis.Target("csv", "npz")
 @click.option("--sources", type=_SERIES, help="Write the hidden sources: the estimated noise that drives the plant.")
 @click.option("--noise", type=_SERIES, help="Write that noise as it reaches the sensors.")
 @click.option("--states", type=_SERIES, help="Write the hidden states.")
-@click.option("--projection", type=_SERIES, help="Write what the sensors would read from those states alone.")
+@click.option("--projection", type=_SERIES, help="Write what the sensors would read from the groups alone.")
 @click.option("--groups", type=analysis.numbers(int), metavar="LIST", help="Write only these groups, counted from 0.")
 @click.option("--apply", type=analysis.EXISTING_FILE, help="Write the series of this file's data instead.")
 def isa(file: str, groups: list[int] | None, apply: str | None, **fields: Any) -> None:

@@ -13,6 +13,7 @@ from tests.batch.isa.cases import codes, driven, gaussian, helix, laplace, mixtu
 
 SOURCES = Sources([helix, triangle, laplace])
 STILL, MOVING = mixture(SOURCES, 4000), driven(SOURCES, 4000, 0, 2, 2, inputs=2)
+COUPLED = "coupled_states"  # as they are in every plant here
 TALL = np.random.default_rng(1).standard_normal((10, 6))
 
 
@@ -27,7 +28,7 @@ def test_a_duplicated_channel_is_named():
     sensors = np.eye(6)[[0, 1, 2, 3, 4, 5, 2]]
     result = isa(MOVING.x @ sensors.T, MOVING.u)
     assert MOVING.amari(result, sensors) < 1.5
-    assert codes(result) == ["rank_deficient"]
+    assert codes(result) == ["rank_deficient", COUPLED]
     assert "outputs x2, x6 are" in result.warnings[0].message
 
 
@@ -45,7 +46,7 @@ def test_noise_that_the_plant_amplifies_ten_billion_times_is_still_separated(see
     x = plant.play(u)
     assert x.std() > 1e10
     result = isa(x, u, ar_order=20, input_order=1)
-    assert codes(result) == []
+    assert codes(result) == [COUPLED]
     assert amari_index(result.demixing @ plant.C, result.groups, plant.groups) < 0.005
 
 
@@ -104,7 +105,7 @@ def test_missing_values_and_several_experiments():
     x = np.where(np.random.default_rng(0).random(MOVING.x.shape) < 0.01, np.nan, MOVING.x)
     result = isa([x[2500:], x[:2000]], [MOVING.u[2500:], MOVING.u[:2000]])
     assert MOVING.amari(result) < 1.5
-    assert not result.warnings
+    assert codes(result) == [COUPLED]
 
 
 @pytest.mark.parametrize("case", [STILL, MOVING], ids=["mixture", "plant"])
@@ -122,7 +123,7 @@ def test_glitches_are_left_out(case, cells, error):
     x[cells] += error
     result = isa(x, case.u)
     assert case.amari(result) < 1.5
-    assert codes(result) == ["outliers"]
+    assert codes(result) == (["outliers", COUPLED] if case is MOVING else ["outliers"])
     assert ": 100" in result.warnings[0].message
 
 
@@ -131,12 +132,12 @@ def test_a_glitch_in_an_input_is_left_out():
     u[100, 1] = -9999
     result = isa(MOVING.x, u)
     assert MOVING.amari(result) < 1.5
-    assert codes(result) == ["outliers"]
+    assert codes(result) == ["outliers", COUPLED]
 
 
 def test_a_repeated_input_is_named():
     result = isa(MOVING.x, MOVING.u[:, [0, 1, 0]], input_names=["a", "b", "copy"])
-    assert codes(result) == ["poor_excitation"]
+    assert codes(result) == ["poor_excitation", COUPLED]
     assert "copy" in result.warnings[0].message
 
 

@@ -9,7 +9,15 @@ from typing import Any, Literal, get_args
 import numpy as np
 
 from infoloop.arrays import Array, Indices
-from infoloop.batch.isa.diagnosis import NO_DYNAMICS, NOT_CONVERGED, data_notices, group_notices
+from infoloop.batch.isa.coupling import Coupling
+from infoloop.batch.isa.diagnosis import (
+    EXACT_WAVEFORM,
+    NO_DYNAMICS,
+    NOT_CONVERGED,
+    coupling_notices,
+    data_notices,
+    group_notices,
+)
 from infoloop.batch.isa.grouping import Groups, consecutive, same_group
 from infoloop.batch.isa.ica import ica
 from infoloop.batch.isa.innovations import MAX_ORDER, Innovations, Separation, fit_innovations
@@ -19,6 +27,7 @@ from infoloop.batch.isa.outliers import without_glitches
 from infoloop.batch.isa.refinement import refine
 from infoloop.batch.isa.result import IsaResult
 from infoloop.batch.isa.structure import Structure
+from infoloop.batch.isa.waveforms import dither
 from infoloop.batch.series import Series, as_series
 from infoloop.notices import DataError, Notice
 
@@ -46,6 +55,7 @@ class _Start:
     glitches: Indices
     solution: _Solution
     rng: np.random.Generator
+    dithered: bool
 
 
 def isa(
@@ -85,6 +95,7 @@ def isa(
         solution = _by_likelihood(innovations, solution, dims, start.rng, lambda done: report(0.4 + 0.55 * done))
     if dims is not None and solution.structure.gaussian.sum() < innovations.rank - sum(dims):
         raise _dims_error(dims, innovations)
+    notices += [EXACT_WAVEFORM] if start.dithered else []
     notices += data_notices(series, innovations, start.glitches)
     result = _result(innovations, solution, method, tuple(notices), keep_order=dims is not None)
     report(1.0)
@@ -128,10 +139,12 @@ def _start(
 ) -> _Start:
     rng, fit = np.random.default_rng(seed), partial(fit_innovations, ar_order=ar_order, input_order=input_order)
     innovations, glitches = without_glitches(series.x, series.u, fit, rng)
+    if (noise := dither(innovations, rng)) is not None:
+        innovations = fit(innovations.lags.x + noise, innovations.lags.u)
     if dims is not None and sum(dims) > innovations.rank:
         raise _dims_error(dims, innovations)
     solution = _by_ica(innovations.separation(np.eye(innovations.rank)), innovations.white, dims, method, rng)
-    return _Start(innovations, glitches, solution, rng)
+    return _Start(innovations, glitches, solution, rng, dithered=noise is not None)
 
 
 def _are_waveforms(still: _Start, moving: _Start) -> bool:
@@ -139,18 +152,20 @@ def _are_waveforms(still: _Start, moving: _Start) -> bool:
 
     A plant adds up its noise, which brings it nearer to Gaussian. So outputs that are further from Gaussian than their
     innovations were not driven by white noise: the prediction has removed the sources and left the sensors' noise.
-    A source that drifts is no evidence, since one stretch of a Gaussian random walk may have any histogram.
+    A source that drifts is no evidence, since one stretch of a Gaussian random walk may have any histogram. Two groups
+    that each outdo every innovation are enough, since the innovations would leave them in one Gaussian group.
     """
 
     def evidence(start: _Start) -> Array:
         y = _sources(start.innovations, start.solution.separation)
         drift = np.var([part.mean(1) for part in np.array_split(y, 8, axis=1)], axis=0)
-        return non_gaussianity(y)[~start.solution.structure.gaussian & (drift < _DRIFT)]
+        return non_gaussianity(y) * (~start.solution.structure.gaussian & (drift < _DRIFT))
 
     raw, predicted = evidence(still), evidence(moving)
     # In faint innovations, each channel's rounding passes for a source.
-    as_many = len(raw) >= len(predicted) + (not moving.innovations.faint)
-    return as_many and raw.sum() > 2 * predicted.sum()
+    as_many = np.count_nonzero(raw) >= np.count_nonzero(predicted) + (not moving.innovations.faint)
+    clearer = sum(raw[group].max() > 2 * predicted.max() for group in still.solution.groups)
+    return bool((as_many and raw.sum() > 2 * predicted.sum()) or clearer > 1)
 
 
 def _by_ica(
@@ -223,6 +238,9 @@ def _result(
     mixing = innovations.colourer @ np.linalg.inv(separation.demixing)
     observed = innovations.model(separation)
     dependence, stability = structure.dependence.arranged(order), structure.stability(found)
+    coupling = Coupling(lags.x, lags.u - lags.centre[1], demixing, mixing)
+    # Without dynamics the states are the sources, which the likelihood has already parted as well as it can.
+    crosstalk = coupling.remove_copies(groups) if lags.ar_order else np.zeros((len(order), len(order)))
     return IsaResult(
         demixing=demixing,
         mixing=mixing,
@@ -245,5 +263,7 @@ def _result(
             *notices,
             *([] if solution.converged else [NOT_CONVERGED]),
             *group_notices(groups, structure.gaussian[order], dependence, stability),
+            *coupling_notices(coupling.left_behind(groups)),
         ),
+        crosstalk=crosstalk,
     )

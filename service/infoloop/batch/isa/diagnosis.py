@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from infoloop.arrays import Indices, Mask
+from infoloop.arrays import Array, Indices, Mask
 from infoloop.batch.isa.dependence import Dependence
 from infoloop.batch.isa.grouping import Groups, significance
 from infoloop.batch.isa.innovations import Innovations
@@ -18,8 +18,14 @@ NO_DYNAMICS = Notice(
     "the outputs separate better than what their past fails to predict, so they were taken as a mixture of waveforms, "
     "with ar_order 0; give ar_order to fit dynamics all the same",
 )
+EXACT_WAVEFORM = Notice(
+    "exact_waveform",
+    "the outputs hold a waveform that its own past predicts exactly, so a little noise was added to stand in for its "
+    "source; read that group's hidden states and projection, not its source",
+)
 
 _STABLE = 0.5
+_LEFT_BEHIND = 0.1
 
 
 def data_notices(series: Series, innovations: Innovations, glitches: Indices) -> Iterator[Notice]:
@@ -83,6 +89,17 @@ def group_notices(
             "unstable_groups",
             f"the grouping is uncertain: under half of the resamples find group {listed(unstable)} again; record more "
             "rows, or give dims",
+        )
+
+
+def coupling_notices(left_behind: Array) -> Iterator[Notice]:
+    """Which groups' projections are not the whole of their sources."""
+    if len(coupled := np.flatnonzero(left_behind > _LEFT_BEHIND)):
+        yield Notice(
+            "coupled_states",
+            f"the projection of group {listed(coupled)} cannot be trusted: its hidden states move with other groups', "
+            "through delays between the sensors, the plant's dynamics or a shared input, so subtracting it does not "
+            "remove that source alone",
         )
 
 

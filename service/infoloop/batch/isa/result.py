@@ -51,6 +51,8 @@ class IsaResult:
     source_sample: Array
     """The sources (n, d) at up to 2,000 times spread over the data, for plots."""
     warnings: tuple[Notice, ...]
+    crosstalk: Array | None = None
+    """K (d, d): the hidden states are `I + K` times those that hold no copy of another group's. None counts as zero."""
 
     def sources(self, x: Any, u: Any = None) -> Array:
         """The sources e (T, d) behind any data; NaN in the first rows and wherever a needed value is missing."""
@@ -68,11 +70,16 @@ class IsaResult:
         return self._outputs(x) @ self.demixing.T
 
     def back_project(self, x: Any, group: int) -> Array:
-        """What the sensors would read (T, Dx), about their mean, from the hidden states of `groups[group]` alone."""
+        """What the sensors would read (T, Dx), about their mean, from `groups[group]` alone.
+
+        That includes the copy of its hidden states which `crosstalk` puts in the others.
+        """
         if not 0 <= group < len(self.groups):
             raise DataError("bad_value", f"there is no group {group}: they count from 0 to {len(self.groups) - 1}")
         rows = list(self.groups[group])
-        return (self._outputs(x) - self.mean) @ self.demixing[rows].T @ self.mixing[:, rows].T
+        blend = np.eye(len(self.demixing)) + (0 if self.crosstalk is None else self.crosstalk)
+        states = (self._outputs(x) - self.mean) @ np.linalg.solve(blend, self.demixing)[rows].T
+        return states @ (self.mixing @ blend[:, rows]).T
 
     def _outputs(self, x: Any) -> Array:
         table = as_table(x, "x")
