@@ -25,7 +25,10 @@ def test_sessions_from_the_command_line(server, tmp_path):
     assert "motor 7" in sessions("status", loop.id).stdout
     assert json.loads(sessions("model", loop.id, "--json").stdout) == loop.get("/model")
     assert f"{loop.get('/model')['B'][0][1][0]:+.6g}" in sessions("model", loop.id).stdout.partition("speed[t+1]")[2]
-    assert json.loads(sessions("responses", loop.id).stdout) == loop.get("/responses")
+    assert json.loads(sessions("responses", loop.id, "--json").stdout) == (curves := loop.get("/responses"))
+    step, frequency = sessions("responses", loop.id).stdout.partition("voltage to speed")[2].split("Frequency (Hz)")
+    assert step.split()[-5:-3] == [f"{curves['time'][-1]:.4g}", f"{curves['step']['value'][-1][1][0]:.4g}"]
+    assert f"({curves['magnitude']['lower'][0][1][0]:.4g} to " in frequency.splitlines()[1]
     assert sessions("log", loop.id).stdout == server.http.get(f"{loop.path}/log").text
 
     for name in ("run.csv", "run.NPZ"):

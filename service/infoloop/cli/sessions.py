@@ -7,12 +7,13 @@ import json
 import sys
 from collections.abc import Iterator
 from datetime import datetime
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, Literal
 
 import click
 
+from infoloop.cli.analysis import complex_numbers, grid, labelled
 from infoloop.cli.remote import with_client
 
 if TYPE_CHECKING:
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from infoloop_client import Client, Status
 
 _LOG_FORMATS: tuple[Literal["csv", "json", "npz"], ...] = ("csv", "json", "npz")
+_CURVE_ROWS = 11
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print what the API returns.")
 
 
@@ -94,10 +96,22 @@ def model(client: Client, id: str, as_json: bool) -> None:
 
 @sessions.command()
 @click.argument("id")
+@_json_option
 @with_client
-def responses(client: Client, id: str) -> None:
-    """Print the model's poles, step responses and frequency responses as JSON."""
-    _print_json(client.attach(id).responses())
+def responses(client: Client, id: str, as_json: bool) -> None:
+    """Show the model's poles, and a table of each step and frequency response with 95% bands."""
+    session = client.attach(id)
+    found = session.responses()
+    if as_json:
+        return _print_json(found)
+    lines = labelled({"Poles (z)": complex_numbers(found["poles"])})
+    time, frequency = ("s", "Hz") if session.sample_time else ("samples", "cycles a sample")
+    for (row, output), (column, input) in product(enumerate(session.outputs), enumerate(session.inputs)):
+        lines += ["", f"From {input.name} to {output.name}, with 95% bands"]
+        lines += _curves(found, row, column, {"time": f"Time ({time})", "step": "unit step response"})
+        titles = {"frequency": f"Frequency ({frequency})", "magnitude": "gain", "phase": "phase (degrees)"}
+        lines += _curves(found, row, column, titles)
+    return click.echo("\n".join(lines))
 
 
 @sessions.command()
@@ -156,6 +170,19 @@ def _terms(values: Array, intervals: Array, names: list[str]) -> Iterator[tuple[
     for lag in range(len(values)):
         for column, name in enumerate(names):
             yield values[lag, column], intervals[lag, column], f"{name}[t-{lag}]" if lag else f"{name}[t]"
+
+
+def _curves(found: dict[str, Any], row: int, column: int, titles: dict[str, str]) -> list[str]:
+    """A few evenly spaced points of one pair's curves. The first of the titles is that of their axis."""
+    axis, *curves = titles
+
+    def cell(band: dict[str, Any], k: int) -> str:
+        value, lower, upper = (band[end][k][row][column] for end in ("value", "lower", "upper"))
+        return f"{value:.4g} ({lower:.4g} to {upper:.4g})"
+
+    points = sorted({round(k * (len(found[axis]) - 1) / (_CURVE_ROWS - 1)) for k in range(_CURVE_ROWS)})
+    rows = [[f"{found[axis][k]:.4g}", *(cell(found[name], k) for name in curves)] for k in points]
+    return grid([list(titles.values()), *rows])
 
 
 def _print_status(status: Status) -> None:
