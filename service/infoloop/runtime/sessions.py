@@ -7,13 +7,14 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from weakref import WeakKeyDictionary
 
 from prometheus_client import Counter
 
 from infoloop.arrays import Array
 from infoloop.online import Estimate, Experiment
 from infoloop.online.spec import SessionSpec
-from infoloop.runtime import saved
+from infoloop.runtime import leases, saved
 from infoloop.runtime.commits import Commits
 from infoloop.runtime.log import find
 from infoloop.runtime.messages import Details, Step, StepReply, Summary, reply_in
@@ -58,6 +59,8 @@ class Sessions:
         self._commits = Commits(database)
         self._spare_time = SpareTime()
         self._held: dict[str, Session] = {}
+        # Who may take which step without another look at the lease: whoever took the one before it here.
+        self._admitted: WeakKeyDictionary[Session, tuple[str | None, int]] = WeakKeyDictionary()
         self._creating = asyncio.Lock()
         self.crossings = Counter("infoloop_limit_crossings", "Measurements outside an output limit", registry=None)
 
@@ -103,25 +106,37 @@ class Sessions:
         logger.info("session created", extra={"session": id})
         return details
 
-    def step_at_once(self, id: str, step: Step) -> StepReply | None:
+    def step_at_once(self, id: str, step: Step, holder: str | None = None) -> StepReply | None:
         """The usual case of `step`, in which there is nothing to wait for. After None, `step` must answer."""
         session = self._held.get(id)
         if session is None or session.lock.locked() or session.slow or not self._database.local:
             return None
-        entry = session.try_step(step)
-        return None if entry is None or session.unflushed else self._reply(session, entry)
+        entry = session.try_step(step) if self._admitted.get(session) == (holder, step.t) else None
+        return None if entry is None or session.unflushed else self._reply(session, entry, holder)
 
-    async def step(self, id: str, step: Step) -> StepReply:
-        """Answer a step. The reply is in the journal by the time it is returned."""
-        if reply := self.step_at_once(id, step):
+    async def step(self, id: str, step: Step, holder: str | None = None) -> StepReply:
+        """Answer a step, unless another holder has the lease. The reply is in the journal when it is returned."""
+        if reply := self.step_at_once(id, step, holder):
             return reply
         session = self._held.get(id) or self._hold(await self.find(id))
         async with session.lock:
+            if self._admitted.get(session) != (holder, step.t):
+                await self._database.call(leases.admit, self._database, id, holder)
             # Threads that compute side by side spend most of their time handing the interpreter to each other.
             draft = None if self._database.local or session.slow else session.draft(step)
             if draft and await self._commits.append(draft[0]):
-                return self._reply(session, session.accept(*draft))
-            return self._reply(session, await self._database.offload(session.step, step))
+                return self._reply(session, session.accept(*draft), holder)
+            return self._reply(session, await self._database.offload(session.step, step), holder)
+
+    async def claim(self, id: str, holder: str, quiet: float) -> leases.Claim:
+        """Take or renew the lease, which reserves the session's steps for its holder."""
+        claim = await self._database.call(leases.claim, self._database, id, holder, quiet)
+        if (session := self._held.get(id)) and self._admitted.get(session, (holder,))[0] != holder:
+            del self._admitted[session]
+        return claim
+
+    async def release(self, id: str, holder: str) -> None:
+        await self._database.call(leases.release, self._database, id, holder)
 
     async def find(self, id: str) -> Record:
         return await self._database.call(find, self._database, id)
@@ -162,7 +177,8 @@ class Sessions:
         self._held.pop(id, None)
         logger.info("session deleted", extra={"session": id})
 
-    def _reply(self, session: Session, entry: Entry) -> StepReply:
+    def _reply(self, session: Session, entry: Entry, holder: str | None) -> StepReply:
+        self._admitted[session] = holder, entry.t + 1
         self._spare_time.add(session.prepare_if_free)
         return reply_in(entry)
 
