@@ -6,7 +6,7 @@ with Client() as client:
 """
 
 from infoloop_client._client import Client
-from infoloop_client._errors import AccessDenied, InfoloopError, NotFound, OutOfOrder, Refused, Unavailable
+from infoloop_client._errors import AccessDenied, InfoloopError, NotFound, OutOfOrder, Refused, Stalled, Unavailable
 from infoloop_client._jobs import Environment, Job, JobFailed, Upload
 from infoloop_client._results import Result, to_control, to_scipy
 from infoloop_client._session import Session
@@ -31,6 +31,7 @@ __all__ = [
     "Reply",
     "Result",
     "Session",
+    "Stalled",
     "Status",
     "Unavailable",
     "Upload",

@@ -1,4 +1,4 @@
-"""Everything that the client raises for the service is an `InfoloopError`."""
+"""Everything that the client itself raises is an `InfoloopError`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -36,6 +36,10 @@ class OutOfOrder(Refused):
 
 class Unavailable(InfoloopError):
     """No server answered, or had room, in time. The request may or may not have taken effect."""
+
+
+class Stalled(InfoloopError):
+    """One of the functions given to `run` passed its time limit."""
 
 
 _KINDS: dict[str, type[InfoloopError]] = {

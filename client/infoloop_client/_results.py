@@ -1,4 +1,4 @@
-"""A job's result, and its model as an object of python-control or SciPy."""
+"""A job's result, and any model as an object of python-control or SciPy."""
 
 import io
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class Result(SimpleNamespace):
 
 
 class HasModel(Protocol):
-    """The result of a fit or of lti-ica, from the client or from the library."""
+    """A session's model, or the result of a fit or of lti-ica, from the client or from the library."""
 
     @property
     def state_space(self) -> Any: ...
@@ -62,7 +62,8 @@ def to_scipy(result: HasModel) -> Any:
 
 
 def _convert(result: HasModel, make: Any, **names: list[str]) -> Any:
-    model = result.state_space
+    if (model := getattr(result, "state_space", None)) is None:
+        raise InfoloopError("no_model", "give session.model(), or the result of a fit or of lti-ica")
     system = make(model.A, model.B, model.C, model.D, dt=getattr(result, "sample_time", None) or True, **names)
     system.input_offset, system.output_offset = model.input_offset, model.output_offset
     return system

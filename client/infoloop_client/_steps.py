@@ -2,6 +2,8 @@
 
 import time
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import orjson
@@ -45,6 +47,7 @@ class Stepper:
         self._socket: ClientConnection | None = None
         self._pending: dict[str, Any] | None = None
         self._answered: deque[tuple[dict[str, Any], tuple[float, ...]]] = deque(maxlen=REMEMBERED_STEPS)
+        self._query = ""
         self.t = t
         self.given: tuple[float, ...] | None = None
         """The input in the last reply that the caller got."""
@@ -61,6 +64,21 @@ class Stepper:
         reply = self._deliver(self._pending, seconds)
         self.given = tuple(reply.u)
         return reply
+
+    @property
+    def has_stepped(self) -> bool:
+        return bool(self._answered or self._pending)
+
+    @contextmanager
+    def holding(self, holder: str) -> Iterator[None]:
+        """Step as the holder of the session's lease, for a `with` block."""
+        self.close()
+        self._query = f"?holder={holder}"
+        try:
+            yield
+        finally:
+            self._query = ""
+            self.close()
 
     def settle(self, seconds: float) -> None:
         """Deliver the pending step, if there is one, and discard its reply."""
@@ -106,13 +124,13 @@ class Stepper:
         return self._exchange(step, seconds)
 
     def _over_rest(self, step: dict[str, Any], seconds: float) -> dict[str, Any]:
-        path = f"{self._path}/steps"
+        path = f"{self._path}/steps{self._query}"
         return orjson.loads(
             self._connection.request_once("POST", path, content=orjson.dumps(step), timeout=seconds).content
         )
 
     def _open(self, seconds: float) -> ClientConnection:
-        self._socket = self._socket or self._connection.open_socket(f"{self._path}/ws", seconds)
+        self._socket = self._socket or self._connection.open_socket(f"{self._path}/ws{self._query}", seconds)
         return self._socket
 
     def _over_socket(self, step: dict[str, Any], seconds: float) -> dict[str, Any]:

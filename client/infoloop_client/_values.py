@@ -2,7 +2,7 @@
 
 import math
 import reprlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Literal, NamedTuple, Self
 
@@ -17,13 +17,23 @@ State = Literal["running", "recovering", "stopping", "finished"]
 
 @dataclass(frozen=True)
 class Input:
-    """A signal that the experiment drives. `rest` is its safe value; `max_change` bounds each step's change."""
+    """A signal that the experiment drives. `rest` is its safe value; `max_change` bounds each step's change.
+
+    `resolution` is the actuator's step, which keeps every input on the grid `rest + k * resolution`. `max_travel` is
+    the mean change a step that the actuator may make.
+    """
 
     name: str
     min: float
     max: float
     rest: float = 0.0
     max_change: float | None = None
+    resolution: float | None = None
+    max_travel: float | None = None
+
+    @classmethod
+    def parse(cls, body: Mapping[str, Any]) -> Self:
+        return cls(**{field.name: body[field.name] for field in fields(cls) if field.name in body})
 
 
 @dataclass(frozen=True)
@@ -74,6 +84,17 @@ class Status:
         return cls(**values)
 
 
+class StateSpace(NamedTuple):
+    """s[t+1] = A s[t] + B (u[t] - input_offset), and x[t] = C s[t] + D (u[t] - input_offset) + output_offset."""
+
+    A: Array
+    B: Array
+    C: Array
+    D: Array
+    input_offset: Array
+    output_offset: Array
+
+
 @dataclass(frozen=True)
 class Model:
     """x[t+1] = sum F[i] x[t-i] + sum B[j] u[t-j] + offset + noise. An interval's last axis is 95% [low, high]."""
@@ -91,16 +112,43 @@ class Model:
     information: float | None
     relative_error: float | None
     warnings: tuple[Notice, ...]
+    input_names: tuple[str, ...]
+    output_names: tuple[str, ...]
+    rest: Array
+    sample_time: float | None
 
     @classmethod
-    def parse(cls, body: Mapping[str, Any]) -> Self:
-        values = _fields_of(cls, body)
-        outputs = len(body["offset"])
+    def parse(
+        cls, body: Mapping[str, Any], inputs: Sequence[Input], outputs: Sequence[Output], sample_time: float | None
+    ) -> Self:
+        channels = {
+            "input_names": tuple(channel.name for channel in inputs),
+            "output_names": tuple(channel.name for channel in outputs),
+            "rest": [channel.rest for channel in inputs],
+            "sample_time": sample_time,
+        }
+        values, size = _fields_of(cls, {**body, **channels}), len(outputs)
         # With no past measurements in the model, JSON's empty list has lost its shape.
-        values["F"] = values["F"].reshape(-1, outputs, outputs)
-        values["F_interval"] = values["F_interval"].reshape(-1, outputs, outputs, 2)
+        values["F"] = values["F"].reshape(-1, size, size)
+        values["F_interval"] = values["F_interval"].reshape(-1, size, size, 2)
         values["warnings"] = tuple(Notice(**warning) for warning in body["warnings"])
         return cls(**values)
+
+    @property
+    def state_space(self) -> StateSpace:
+        """The observer form, about the equilibrium at `rest` or, for an exact integrator, the nearest one."""
+        _, outputs, inputs = self.B.shape
+        order = max(len(self.F), len(self.B)) * outputs
+        A, B = np.eye(order, k=outputs), np.zeros((order, inputs))
+        A[: len(self.F) * outputs, :outputs] = self.F.reshape(-1, outputs)
+        B[: len(self.B) * outputs] = self.B.reshape(-1, inputs)
+        leak, push = np.eye(outputs) - self.F.sum(0), self.B.sum(0)
+        load = push @ self.rest + self.offset
+        try:
+            level, shift = np.linalg.solve(leak, load), np.zeros(inputs)
+        except np.linalg.LinAlgError:
+            level, shift = np.split(np.linalg.lstsq(np.hstack([leak, -push]), load, rcond=None)[0], [outputs])
+        return StateSpace(A, B, np.eye(outputs, order), np.zeros((outputs, inputs)), self.rest + shift, level)
 
 
 @dataclass(frozen=True)

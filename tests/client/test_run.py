@@ -3,13 +3,17 @@
 import signal
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pytest
 
-from infoloop_client import Client, Input, NotFound, Refused, Unavailable
+from infoloop_client import Client, Input, NotFound, Refused, Stalled, Unavailable
 from infoloop_sim.rigs import dc_motor
+from tests.loops import eventually
 
 REST, MAX_CHANGE = 1.0, 0.7
 
@@ -94,6 +98,16 @@ def test_a_signal_rests_the_plant_however_often_it_comes(client, number, raised)
 def test_a_deleted_session_rests_the_plant(client):
     session = session_on(client)
     rig = Rig(client.attach(session.id).delete)
+    with pytest.raises(NotFound):
+        session.run(rig.read, rig.apply)
+    rig.assert_rested()
+
+
+def test_a_run_that_cannot_begin_rests_what_earlier_steps_left_driven(client):
+    rig, session = Rig(), session_on(client)
+    while rig.inputs[-1] == REST:
+        rig.apply(session.step(rig.read()).u)
+    client.attach(session.id).delete()
     with pytest.raises(NotFound):
         session.run(rig.read, rig.apply)
     rig.assert_rested()
@@ -188,3 +202,86 @@ def test_a_run_may_only_listen(client):
 
     model = session_on(client).run(read, lambda u: None, applied=lambda: inputs[-1])
     np.testing.assert_allclose(model.B, plant.arx()[1], atol=0.02 * np.abs(model.B).max())
+
+
+def hang():
+    time.sleep(600)
+
+
+def swallowing(function, until):
+    """A driver's retry loop, which nothing interrupts."""
+
+    def swallow():
+        while not until():
+            with suppress(BaseException):
+                function()
+
+    return swallow
+
+
+@pytest.mark.parametrize("during", ["read", "before apply", "after apply", "applied", "on_step"])
+def test_a_function_that_hangs_is_interrupted_and_the_plant_rests(client, during):
+    rig, session, threads = Rig(hang, during), session_on(client), set()
+    with pytest.raises(Stalled, match=f"{during.split()[-1]} did not return within 0.3 s"):
+        session.run(
+            rig.read,
+            lambda u: (threads.add(threading.current_thread()), rig.apply(u)),
+            applied=lambda: rig.strike("applied") or rig.inputs[-1],
+            on_step=lambda _: rig.strike("on_step"),
+            timeout=0.3,
+        )
+    rig.assert_rested()
+    assert threads == {threading.current_thread()}
+
+
+def test_a_read_that_hangs_has_a_time_limit_by_default(client):
+    rig = Rig(hang)
+    with pytest.raises(Stalled, match="within 3 s"):
+        session_on(client, sample_time=0.01).run(rig.read, rig.apply)
+    rig.assert_rested()
+
+
+def test_the_plant_rests_while_a_read_cannot_be_interrupted(client):
+    rig, session = Rig(swallowing(lambda: time.sleep(0.01), until=lambda: rig.inputs[-1] == REST)), session_on(client)
+    with pytest.raises(Stalled):
+        session.run(rig.read, rig.apply, timeout=0.3)
+    rig.assert_rested()
+    session.run(rig.read, rig.apply)
+    assert session.status().status == "finished"
+
+
+def test_a_write_that_lands_after_the_rescue_is_undone(client):
+    rig = Rig(lambda: eventually(lambda: rig.inputs[-1] == REST), "before apply")
+    with ThreadPoolExecutor() as pool, pytest.raises(Stalled):
+        pool.submit(session_on(client).run, rig.read, rig.apply, timeout=0.3).result()
+    assert [u == REST for u in rig.inputs[-3:]] == [True, False, True]
+
+
+def test_a_rescue_that_hangs_too_is_reported_and_finished_later(client, caplog):
+    rig, link = Rig(lambda: eventually(lambda: "NOT AT REST" in caplog.text)), threading.Lock()
+
+    def over_link(function, *arguments):
+        with link:
+            return function(*arguments)
+
+    with ThreadPoolExecutor() as pool, pytest.raises(Stalled):
+        pool.submit(
+            session_on(client).run, partial(over_link, rig.read), partial(over_link, rig.apply), timeout=0.3
+        ).result()
+    eventually(lambda: "infoloop rescue" not in [thread.name for thread in threading.enumerate()])
+    rig.assert_rested()
+
+
+@pytest.mark.parametrize("returns", [True, False])
+@pytest.mark.parametrize(("number", "raised"), [(signal.SIGINT, KeyboardInterrupt), (signal.SIGTERM, SystemExit)])
+def test_a_signal_counts_although_read_swallows_it(client, number, raised, returns):
+    def swallow():
+        with suppress(BaseException):
+            signal.raise_signal(number)
+        swallowing(lambda: time.sleep(0.01), until=lambda: returns or rig.inputs[-1] == REST)()
+
+    rig, session = Rig(swallow), session_on(client)
+    with pytest.raises(raised):
+        session.run(rig.read, rig.apply, timeout=600)
+    rig.assert_rested()
+    assert session.status().status == "running"
