@@ -6,8 +6,9 @@ from contextlib import ExitStack
 import numpy as np
 import pytest
 
-from infoloop_client import Client
+from infoloop_client import Client, Input, Refused
 from infoloop_sim.rigs import dc_motor
+from tests.client.test_lease import assert_refused
 from tests.loops import Loop, drive, eventually, motor_session
 from tests.servers import Server
 
@@ -49,6 +50,21 @@ def test_a_stop_and_a_deletion_reach_the_other_server_at_once(pair):
     pair[1].http.delete(loop.path)
     assert loop.send({"t": 21, "x": [0, 0]}).status_code == 404
     assert loop.send(loop.last).status_code == 404
+
+
+def test_all_servers_honour_a_lease(pair):
+    with Client(pair[0].url) as here, Client(pair[1].url) as there:
+        id, plant = here.session(Input("voltage", -12, 12), ["current", "speed"], max_steps=20).id, dc_motor(0)
+        there.attach(id).step([0, 0])
+
+        def intrude(reply):
+            if reply.t == 5:
+                with pytest.raises(Refused, match="in_use"):
+                    there.attach(id).step([0, 0])
+                assert_refused(there.attach(id))
+
+        here.attach(id).run(plant.read, plant.apply, on_step=intrude, timeout=60)
+        assert there.attach(id).status().status == "finished"
 
 
 def test_a_lost_database_refuses_steps_until_it_is_back(pair, postgres_server):

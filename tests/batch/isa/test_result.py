@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal, assert_equal
 
-from infoloop.batch.isa import isa
+from infoloop.batch.isa import IsaResult, isa
 from infoloop.notices import DataError
+from infoloop.runtime.jobs import archives
 from infoloop_sim.sources import Sources
 from tests.batch.isa.cases import driven, helix, laplace, mixture, triangle
 
@@ -59,6 +60,14 @@ def test_back_projection_isolates_one_subspace():
     helix_alone = case.x @ case.mixing[:, :3] @ case.mixing[:, :3].T
     assert np.std(parts[3] - helix_alone) < 0.02
     assert_allclose(sum(parts.values()), case.x - case.x.mean(0), atol=1e-9)
+
+
+def test_a_result_stored_without_crosstalk_still_projects(result):
+    fields = archives.unpack(archives.pack(archives.as_dict(result)))
+    del fields["crosstalk"]
+    rows = list(result.groups[0])
+    expected = (CASE.x - result.mean) @ (result.mixing[:, rows] @ result.demixing[rows]).T
+    assert_allclose(archives.rebuild(IsaResult, fields).back_project(CASE.x, 0), expected, atol=1e-9)
 
 
 def test_the_same_request_gives_the_same_result(result):
