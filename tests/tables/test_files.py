@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from scipy.io import savemat
 
 from infoloop.notices import DataError
-from infoloop.tables import files
+from infoloop.tables import table as limits
 from infoloop.tables.files import read_table
 from infoloop.tables.records import select
 
@@ -79,7 +79,7 @@ def test_a_workbook_with_two_tables_needs_the_sheet():
 
 def test_a_spreadsheet_error_is_named_by_its_row():
     with pytest.raises(DataError, match="line 6"):
-        select(read(saved(workbook, Log=[*SHEET[:5], [TIMES[2], "overload", 1, 2], *SHEET[6:]])))
+        select(read(saved(workbook, Log=[*SHEET[:5], [TIMES[2], "2 or 3", 1, 2], *SHEET[6:]])))
 
 
 @pytest.mark.parametrize(
@@ -87,14 +87,15 @@ def test_a_spreadsheet_error_is_named_by_its_row():
     [
         (b"", "no rows of numbers"),
         (b"a,b\n", "no rows of numbers"),
-        (b"MATLAB 7.3 MAT-file", "-v7"),
+        (b"MATLAB 7.3 MAT-file", "not a readable MATLAB file"),
+        (b'{"a": [1, 2]}', "none of SysId's tests"),
         (b"# Created by Octave\n# name: u\n1\n# name: y\n2\n", "-v7"),
         (bytes(range(256)), "not text"),
         (saved(np.save, np.array([{}], object)), "not a readable NumPy array"),
         (saved(np.save, np.ones((1100, 1100), bool)), "1,100 columns"),
         (b"1," * 100_000, "one sample to a line"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_unreadable_files_name_the_cause(content, cause):
     with pytest.raises(DataError, match=cause):
@@ -102,7 +103,7 @@ def test_unreadable_files_name_the_cause(content, cause):
 
 
 def test_an_archive_is_measured_before_it_is_unpacked(monkeypatch):
-    monkeypatch.setattr(files, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 1000)
     monkeypatch.delattr(zipfile.ZipFile, "open")
     for name in ("xlsx", "npz"):
         with pytest.raises(DataError, match="unpacks to"):

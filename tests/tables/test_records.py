@@ -101,10 +101,10 @@ def test_a_clock_that_starts_again_is_a_gap():
 
 @pytest.mark.parametrize(
     "times",
-    [np.random.default_rng(0).permutation(ROWS), np.geomspace(1e-4, 10, ROWS), np.ones(ROWS)],
-    ids=["shuffled", "variable step", "stopped"],
+    [np.random.default_rng(0).permutation(ROWS), np.ones(ROWS)],
+    ids=["shuffled", "stopped"],
 )
-def test_uneven_times_are_refused_unless_the_clock_is_set_aside(times):
+def test_disordered_times_are_refused_unless_the_clock_is_set_aside(times):
     with pytest.raises(DataError, match="irregular_sampling"):
         timed(times)
     np.testing.assert_array_equal(timed(times, time="none").x[:, 0], X)

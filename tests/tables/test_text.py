@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from infoloop.notices import DataError
-from infoloop.tables import text
+from infoloop.tables import blocks
 from infoloop.tables.files import read_table
 from infoloop.tables.records import select
 
@@ -102,7 +102,7 @@ def test_missing_cells_keep_their_row(cell, row, column):
     np.testing.assert_array_equal(matrix(read(lines([HEADER, *rows]))), expected)
 
 
-@pytest.mark.parametrize("cell", ["ERR", "#DIV/0!", "inf", "1e999", "5 mV", "(3)", "1.2.3"])
+@pytest.mark.parametrize("cell", ["l0.5", "inf", "1e999", "5 mV", "(3)", "1.2.3"])
 @pytest.mark.parametrize("row", [0, 1, 11])
 def test_a_bad_cell_is_named_once_its_column_is_used(cell, row):
     rows = [list(each) for each in ROWS]
@@ -242,7 +242,8 @@ def test_toa5(units, names):
 
 @pytest.mark.parametrize("block", [40, 47, 64, 2**22])
 def test_a_note_of_several_lines_is_one_cell_and_lines_keep_their_numbers(monkeypatch, block):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", block)
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", block)
+    monkeypatch.setattr(blocks, "HEAD_LINES", 4)
     table = read(
         "a,note,b\n0,ok,0\n1,ok,1\n" + "".join(f'{k},"a ""fan""\n7,on,7\nhere",{k * k}\n' for k in range(2, 30))
     )
@@ -256,10 +257,11 @@ def test_ditto_marks_join_no_rows():
 
 
 def test_blocks_join_up_and_a_late_decimal_comma_counts(monkeypatch):
-    monkeypatch.setattr(text, "_BLOCK_CHARACTERS", 64)
-    table = read("a;b\n" + "1;2\n\n" * 50 + "1,5;x\n3;4\n")
+    monkeypatch.setattr(blocks, "_BLOCK_BYTES", 64)
+    monkeypatch.setattr(blocks, "HEAD_LINES", 4)
+    table = read("a;b\n" + "1;2\n\n" * 50 + "1,5;x1\n3;4\n")
     assert table.columns[0].values.tolist() == [1] * 50 + [1.5, 3]
-    assert table.columns[1].fault.startswith("line 102: 'x'")
+    assert table.columns[1].fault.startswith("line 102: 'x1'")
 
 
 @settings(max_examples=60)

@@ -30,11 +30,11 @@ def _uploads(request: Request) -> Uploads:
 @router.post("", status_code=201, response_model=Upload, openapi_extra=_FILE)
 async def upload(
     request: Request,
-    name: Annotated[str, Query(max_length=255, description="To know it by in lists.")] = "",
+    name: Annotated[str, Query(max_length=255, description="To know it by in lists and messages.")] = "",
     sheet: Annotated[str | None, Query(max_length=255, description="For a workbook with several tables.")] = None,
     decimal: Annotated[Literal[".", ","] | None, Query(description="Where no number shows the decimal mark.")] = None,
 ) -> Json:
-    """Read the body as CSV, TSV, a whitespace table, a workbook, npy, npz or .mat, and keep its table."""
+    """Read the body as text, a workbook, NumPy, MATLAB, Parquet, TDMS, EDF or SysId JSON, and keep its table."""
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise DataError("invalid_request", "send the file itself as the body, as curl --data-binary @FILE does")
     return Json(await _uploads(request).add(name, await large_body(request), sheet, decimal), 201)

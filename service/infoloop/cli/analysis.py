@@ -79,7 +79,7 @@ def _short_lived(command: Callable[..., None]) -> Callable[..., None]:
 def common_options(command: Callable[..., None]) -> Callable[..., None]:
     options = (
         columns_option("--outputs", "Names, or numbers from 1, as in T1,T2 or 2-9. Default: all other columns."),
-        click.option("--time", metavar="COLUMN", help="The time column, or 'none'. Default: one that looks like it."),
+        click.option("--time", metavar="COLUMN", help="The time column, as in t or 't (ms)', or 'none'."),
         click.option("--sheet", help="For a workbook with several tables."),
         click.option("--decimal", type=click.Choice([".", ","]), help="Where no number in the file shows it."),
         click.option("--seed", type=int, default=0),
@@ -108,7 +108,7 @@ class Files:
 
         with Path(part.upload or "").open("rb") as file:
             stream = file if file.seekable() else io.BytesIO(file.read())
-            return read_table(stream, sheet=self.sheet, decimal=self.decimal)
+            return read_table(stream, name=part.upload or "", sheet=self.sheet, decimal=self.decimal)
 
 
 @dataclass(frozen=True)
@@ -176,14 +176,16 @@ def _protect_data() -> None:
 
 
 def _data_summary(records: Sequence["Record"]) -> list[str]:
-    first, rows = records[0], sum(int((~record.inserted).sum()) for record in records)
-    pace = f", one every {first.sample_time:.4g} s" if first.sample_time else ""
+    readings = [record.reading() for record in records]
+    first = next((each for each in readings if each.sample_time), readings[0])
+    pace = f", one every {first.sample_time:.4g} s (from {first.sample_time_source})" if first.sample_time else ""
     facts = {
-        "Rows": f"{rows:,}{pace}",
-        "Inputs": ", ".join(first.input_names),
-        "Outputs": ", ".join(first.output_names),
+        "Rows": f"{sum(each.rows for each in readings):,}{pace}",
+        "Inputs": ", ".join(first.inputs),
+        "Outputs": ", ".join(first.outputs),
     }
-    return labelled(facts)
+    notes = [f"{each.name}: " * (len(readings) > 1) + note for each in readings for note in each.notes]
+    return labelled(facts) + [line for note in notes for line in labelled({"Note": note})]
 
 
 def labelled(facts: Mapping[str, object]) -> list[str]:

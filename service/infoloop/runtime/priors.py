@@ -14,6 +14,7 @@ from infoloop.runtime.jobs.requests import Reference, References
 from infoloop.runtime.jobs.uploads import load_table
 from infoloop.runtime.log import read_log
 from infoloop.store.database import Database
+from infoloop.tables.files import naming
 from infoloop.tables.records import select
 from infoloop.tables.table import Table
 
@@ -49,7 +50,9 @@ def read_prior(database: Database, spec: SessionSpec, source: StartFrom) -> tupl
     if source.session is not None:
         return _from_session(database, spec, source.session)
     if source.upload is not None:
-        return _from_upload(load_table(database, source.upload), spec, source)
+        table = load_table(database, source.upload)
+        with naming(table.name):
+            return _from_upload(table, spec, source)
     x, u = _table("x", source.x or [], len(spec.outputs)), _table("u", source.u or [], len(spec.inputs))
     if len(x) != len(u):
         raise DataError("wrong_shape", f"start_from has {len(x)} rows of x and {len(u)} of u; they must match")
@@ -65,7 +68,8 @@ def _table(name: str, rows: list[list[float | None]], width: int) -> Array:
 
 def _from_upload(table: Table, spec: SessionSpec, source: StartFrom) -> tuple[Array, Array]:
     inputs = source.inputs or [channel.name for channel in spec.inputs]
-    record = select(table, inputs, source.outputs or [channel.name for channel in spec.outputs], source.time)
+    outputs = source.outputs or [channel.name for channel in spec.outputs]
+    record = select(table, inputs, outputs, source.time, resample_at=spec.sample_time)
     if (record.x.shape[1], record.u.shape[1]) != (len(spec.outputs), len(spec.inputs)):
         raise DataError("wrong_shape", "start_from must name one column for each of the session's outputs and inputs")
     _check_sample_time(spec, record.sample_time)

@@ -1,5 +1,6 @@
 """What the text of a cell means: a number in either decimal convention, a timestamp, nothing, or a label."""
 
+import functools
 import itertools
 import re
 import unicodedata
@@ -9,17 +10,19 @@ import numpy as np
 import polars as pl
 
 from infoloop.arrays import Array
+from infoloop.tables.times import DAY, carried
 
 DecimalMark = Literal[".", ","]
 
 MISSING = ("", "nan", "-nan", "na", "n/a", "#n/a", "null", "none", "-", "--", "---", "?")
-_SWITCHES = {"true": "1", "false": "0", "on": "1", "off": "0"}
+SWITCHES = {"true": "1", "false": "0", "on": "1", "off": "0"}
 _GROUPING = {".": "[,' ]", ",": "[.' ]"}
 _UNIT = r" ?([%°]|°?[A-Za-zμΩ]{1,5}(?:/[A-Za-z]{1,3}\d?)?)"
 _LOOSE_SIGN = r"^([+-]) +"
 _CLOCK = r"(?:\d+ days?,? )?\d{1,5}:\d\d(?::\d\d(?::\d{3})?)?(?:[.,]\d+)?"
 _DATE = r"(?:\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d\d?[- ][A-Za-z]{3}[- ]\d{2,4})"
 _TIMESTAMP = re.compile(rf"{_DATE}|(?:{_DATE},?[T ]+)?{_CLOCK}(?: ?[AaPp][Mm])?(?: ?(?:Z|UTC|[+-]\d\d:?\d\d))?")
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?Z?")
 _DATE_FORMATS = (
     *(f"%Y{mark}%m{mark}%d" for mark in "-/."),
     *(mark.join((*order, "%Y")) for mark in "-/." for order in (("%d", "%m"), ("%m", "%d"))),
@@ -27,7 +30,8 @@ _DATE_FORMATS = (
 )
 _TIME_FORMATS = ("%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p")
 _FORMATS = tuple(map(" ".join, itertools.product(_DATE_FORMATS, _TIME_FORMATS)))
-_DAY = 86_400
+# What a historian, an instrument or a spreadsheet writes for a value that it lacks: words, perhaps with a code.
+_STATUS = r"^(?:\[-?\d+\] )?\D*$|^#DIV/0!$"
 
 
 def _grammar(mark: str) -> str:
@@ -38,14 +42,20 @@ def _grammar(mark: str) -> str:
 _NUMBER = re.compile(rf"(?:{_grammar('.')}|{_grammar(',')})(?:{_UNIT})?|[+-]?(?i:inf(?:inity)?)")
 
 
+@functools.lru_cache(4096)
 def classify(cell: str) -> Literal["missing", "number", "timestamp", "text"]:
-    """The kind of one cell. For finding a file's layout: whole columns go through `numbers` and `seconds`."""
+    """The kind of one cell. For finding a file's layout: whole columns go through `numbers` and `microseconds`."""
     cell = _plain(cell)
     if cell.lower() in MISSING:
         return "missing"
-    if cell.lower() in _SWITCHES or _NUMBER.fullmatch(cell):
+    if cell.lower() in SWITCHES or _NUMBER.fullmatch(cell):
         return "number"
     return "timestamp" if _TIMESTAMP.fullmatch(cell) else "text"
+
+
+def is_value(cell: str) -> bool:
+    """Whether a cell is a number or a time."""
+    return classify(cell) in ("number", "timestamp")
 
 
 def unit_of(cell: str) -> str:
@@ -57,6 +67,11 @@ def unit_of(cell: str) -> str:
 def is_missing(cells: pl.Series) -> pl.Series:
     """Which cells are empty, or say that they are."""
     return cells.str.to_lowercase().is_in(MISSING).fill_null(True)
+
+
+def is_status(cells: pl.Series) -> pl.Series:
+    """Which cells are words such as `Bad` or `I/O Timeout`, and no mistyped number."""
+    return (cells.str.contains(_STATUS) & ~cells.str.contains("^[+-]?(?i:inf(?:inity)?)$")).fill_null(False)
 
 
 def decimal_votes(cells: pl.Series) -> tuple[int, int]:
@@ -72,41 +87,45 @@ def numbers(cells: pl.Series, mark: DecimalMark, unit: str) -> pl.Series:
         values = plain.cast(pl.Float64, strict=False)
         if values.null_count() == cells.null_count():
             return values
-    cells = _normalised(cells).str.strip_suffix(unit).str.strip_chars().str.to_lowercase().replace(_SWITCHES)
+    cells = _normalised(cells).str.strip_suffix(unit).str.strip_chars().str.to_lowercase().replace(SWITCHES)
     digits = cells.str.replace_all(_GROUPING[mark], "").str.replace_many([",", "d"], [".", "e"])
     return digits.cast(pl.Float64, strict=False).set(~cells.str.contains(f"^{_grammar(mark)}$").fill_null(False), None)
 
 
-def seconds(cells: pl.Series, name: str) -> Array | None:
-    """Timestamps or times of day as seconds from the first; NaN where a cell is not in the column's format.
+def microseconds(cells: pl.Series, name: str) -> Array | None:
+    """Timestamps since 1970, or times since midnight; NaN where a cell is not in the column's format.
 
     Of the formats that fit, such as day first and month first, the one that spans the least time is right: read the
     other way, each midnight would last a month. None if neither the cells nor the column's `name` tell `hh:mm` from
     `mm:ss`.
     """
+    first = next((cell for cell in cells if cell and cell.lower() not in MISSING), "")
+    if _ISO.fullmatch(first):
+        form = f"%Y-%m-%d{first[10]}%H:%M:%S%.f{'Z' * first.endswith('Z')}"
+        if (stamps := _parsed(cells, form)).null_count() == cells.null_count():
+            return stamps.cast(pl.Float64).to_numpy()
+    cells = cells.set(is_missing(cells), None)
     cells = cells.str.replace(r"(\d),?[T ]+(\d+:)", "$1 $2").str.replace(",", ".").str.replace(r" ?(Z|UTC)$", "")
     cells = cells.str.replace(r"(\d:\d\d:\d\d):(\d{3})$", "$1.$2")
-    times: Array | None
-    first = next(iter(cells.drop_nulls().head(1)), "")
     if re.match(_DATE, first):
-        times = _dated(cells.str.replace(f"^({_DATE})$", "$1 00:00:00"))  # Spreadsheets leave out midnight.
-    elif re.fullmatch(_CLOCK, first):
-        times = _elapsed(cells, name.lower())
-    else:
-        times = _carried(_dated("2000-01-01 " + cells), _DAY)
-    return None if times is None else times - times[np.isnan(times).argmin()]
+        return _dated(cells.str.replace(f"^({_DATE})$", "$1 00:00:00"))  # Spreadsheets leave out midnight.
+    if re.fullmatch(_CLOCK, first):
+        seconds = _elapsed(cells, name.lower())
+        return None if seconds is None else seconds * 1e6
+    return carried(_dated("1970-01-01 " + cells), DAY * 1e6)
+
+
+def _parsed(cells: pl.Series, form: str) -> pl.Series:
+    return cells.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64)
 
 
 def _dated(cells: pl.Series) -> Array:
-    def parse(part: pl.Series, form: str) -> pl.Series:
-        return part.str.to_datetime(form, time_unit="us", strict=False, cache=False).cast(pl.Int64)
-
     first = cells.drop_nulls().head(1)
-    readings = [parse(cells, form) for form in _FORMATS if parse(first, form).count()]
+    readings = [_parsed(cells, form) for form in _FORMATS if _parsed(first, form).count()]
     if not readings:
         return np.full(len(cells), np.nan)
     best = min(readings, key=lambda times: (times.null_count(), np.ptp(times.drop_nulls().to_numpy())))
-    return (best - best.drop_nulls()[0]).to_numpy() / 1e6
+    return best.cast(pl.Float64).to_numpy()
 
 
 def _elapsed(cells: pl.Series, name: str) -> Array | None:
@@ -115,21 +134,14 @@ def _elapsed(cells: pl.Series, name: str) -> Array | None:
     days, hours, major, minor = parts.cast(pl.Float64).to_numpy().T
     count = major * 60 + minor
     if not np.isnan(hours).all() or np.isnan(count).all():
-        return _carried(np.nan_to_num(days) * _DAY + hours * 3600 + count, _DAY)
+        return carried(np.nan_to_num(days) * DAY + hours * 3600 + count, DAY)
     if "h:m" in name:
-        return _carried(count * 60, _DAY)
+        return carried(count * 60, DAY)
     shown = major[~np.isnan(major)]
     if "m:s" in name or cells.str.contains(".", literal=True).any() or (np.diff(shown) == -59).any():
-        return _carried(count, 3600)
+        return carried(count, 3600)
     is_time_of_day = shown.max() == 23 or (shown.max() < 23 and shown[0] > 0 and shown[-1] > 0)
-    return _carried(count * 60, _DAY) if is_time_of_day else None
-
-
-def _carried(times: Array, cycle: float) -> Array:
-    """Times that start again with each cycle, counted on instead."""
-    known, carried = ~np.isnan(times), times.copy()
-    carried[known] += cycle * np.cumsum(np.diff(times[known], prepend=0) < -cycle / 2)
-    return carried
+    return carried(count * 60, DAY) if is_time_of_day else None
 
 
 def _plain(cell: str) -> str:

@@ -15,17 +15,30 @@ SeriesFormat = Literal["csv", "npz"]
 ModelFormat = Literal["json", "npz", "mat"]
 
 
-def write_series(values: Array, names: Sequence[str], form: SeriesFormat) -> bytes:
-    """A table (rows, columns): as CSV, or as npz with the arrays `values` and `names`."""
-    if form == "npz":
-        return write_npz({"values": values, "names": np.array(names, dtype=str)})
+def write_series(values: Array, names: Sequence[str], form: SeriesFormat, labels: Sequence[str] = ()) -> bytes:
+    """A table (rows, columns): as CSV, or as npz with the arrays `values` and `names`.
+
+    With `labels`, the first column holds positions among them, and is written as the labels themselves. In npz, those
+    that are no numbers stay positions in a further array, `labels`.
+    """
     import polars as pl
 
+    texts = pl.Series(labels, dtype=pl.String)
+    numbers = texts.cast(pl.Float64, strict=False)
+    numeric = not numbers.null_count()
+    if labels and numeric:
+        values = np.column_stack([numbers.to_numpy()[values[:, 0].astype(int)], values[:, 1:]])
+    if form == "npz":
+        arrays = {"values": values, "names": np.array(names, dtype=str)}
+        return write_npz(arrays if numeric else arrays | {"labels": np.array(labels, dtype=str)})
+    frame = pl.from_numpy(values, orient="row")
+    if not numeric:
+        frame.replace_column(0, pl.Series("label", map(escape, labels)).gather(values[:, 0].astype(int)))
     buffer = io.BytesIO()
     # A header of bare numbers would read back as data.
     header = [f"column {name}" if name.isdigit() else escape(name) for name in names]
     pl.DataFrame([header], orient="row").write_csv(buffer, include_header=False)
-    pl.from_numpy(values, orient="row").write_csv(buffer, include_header=False)
+    frame.write_csv(buffer, include_header=False)
     return buffer.getvalue()
 
 

@@ -1,45 +1,40 @@
 """Reading a table from any file that infoloop takes. The contents decide the format, not the file's name."""
 
-import csv
-import io
-import math
 import re
+import warnings
 import zipfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import IO, Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from infoloop.notices import DataError
-from infoloop.tables.table import MAX_UNPACKED_BYTES, SAMPLE_TIME, Column, Table, check_size, number_column
+from infoloop.tables.formats.arrays import from_variables
+from infoloop.tables.historians import untangled
+from infoloop.tables.table import Column, Table, check_unpacked
 
-_SAMPLE_RATE = re.compile(r"(?i)(?:.*\.)?(?:fs|sample_?rate)")
+# Version 4 has no signature: it starts with a small type code, the size, and a flag for complex numbers.
+_MATLAB = re.compile(rb"MATLAB [57]\.[03]|[\0-\x34]\0\0\0.{8}[\0\1]\0\0\0[\1-\x7f]\0\0\0", re.DOTALL)
+_EDF = re.compile(rb"(?:0 {7}|\xffBIOSEMI)[^\n]{160}\d\d\D\d\d\D..\d\d\D\d\d\D\d\d")
+# An object that closes on the first of several lines is only the title of a text table.
+_JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?![^\n]*\}\s*\n\s*\S)')
+# In microseconds. A timestamp before 1980 is a time of day or a duration.
+_DECADE = 3.2e14
 
 
-def read_table(stream: IO[bytes], *, sheet: str | None = None, decimal: Literal[".", ","] | None = None) -> Table:
-    """Read CSV, TSV, a whitespace table, a workbook, npy, npz or .mat from a seekable stream.
+def read_table(
+    stream: IO[bytes], *, name: str = "", sheet: str | None = None, decimal: Literal[".", ","] | None = None
+) -> Table:
+    """Read text, a workbook, NumPy, MATLAB, Parquet, TDMS, EDF or SysId's JSON from a seekable stream.
 
     `sheet` is needed for a workbook with several tables, and `decimal` for text in which no number shows whether
-    commas mark decimals or thousands. Raises `DataError`, naming the line and the cause.
+    commas mark decimals or thousands. Raises `DataError`, which gives the file's `name`, the line and the cause.
     """
-    magic = stream.read(20)
-    stream.seek(0)
-    if magic.startswith(b"\x93NUMPY"):
-        with _reading("NumPy array"):
-            return _from_variables({"": np.load(stream)})
-    if magic.startswith((b"MATLAB 7.3", b"\x89HDF")):
-        raise DataError("unreadable_file", "the file is HDF5, as MATLAB's -v7.3 is; save it with -v7")
-    if magic.startswith(b"MATLAB 5.0"):
-        return _read_mat(stream)
-    if magic.startswith(b"PK\x03\x04") and all(name.endswith(".npy") for name in _members(stream)):
-        return _from_variables(read_npz(stream))
-    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-        return _read_workbook(stream, sheet, decimal)
-    from infoloop.tables.text import read_text
-
-    return read_text(stream, decimal)
+    with naming(name):
+        return replace(untangled(_in_seconds(_read(stream, sheet, decimal))), name=name)
 
 
 def read_npz(stream: IO[bytes]) -> dict[str, NDArray[Any]]:
@@ -50,10 +45,82 @@ def read_npz(stream: IO[bytes]) -> dict[str, NDArray[Any]]:
 
 
 @contextmanager
-def _reading(what: str) -> Iterator[None]:
-    """On a damaged file, the libraries raise errors of any type."""
+def naming(name: str) -> Iterator[None]:
+    """Put the name of the file that is at fault, if it has one, before each `DataError`."""
     try:
         yield
+    except DataError as error:
+        if not name:
+            raise
+        raise type(error)(error.code, f"{name}: {error.message}") from None
+
+
+def _read(stream: IO[bytes], sheet: str | None, decimal: Literal[".", ","] | None) -> Table:
+    """Each format's library is imported only when a file needs it."""
+    magic = stream.read(256)
+    stream.seek(0)
+    if magic.startswith(b"\x93NUMPY"):
+        with _reading("NumPy array"):
+            return from_variables({"": np.load(stream)})
+    if magic.startswith(b"PK\x03\x04") and all(name.endswith(".npy") for name in _members(stream)):
+        return from_variables(read_npz(stream))
+    if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
+        from infoloop.tables.formats.workbook import read_workbook
+
+        with _reading("workbook"):
+            return read_workbook(stream, sheet, decimal)
+    if _MATLAB.match(magic):
+        from infoloop.tables.formats.matlab import read_matlab
+
+        with _reading("MATLAB file"):
+            return read_matlab(stream)
+    if magic.startswith(b"PAR1") and b"\0" in magic:
+        from infoloop.tables.formats.parquet import read_parquet
+
+        with _reading("Parquet file"):
+            return read_parquet(stream)
+    if magic.startswith((b"TDSm", b"TDSh")):
+        from infoloop.tables.formats.tdms import read_tdms
+
+        with _reading("TDMS file"):
+            return read_tdms(stream)
+    if _EDF.match(magic):
+        from infoloop.tables.formats.edf import read_edf
+
+        with _reading("EDF file"):
+            return read_edf(stream)
+    if _JSON.match(magic):
+        from infoloop.tables.formats.sysid import read_sysid
+
+        with _reading("SysId JSON file"):
+            return read_sysid(stream)
+    if magic.startswith(b"\x89HDF"):
+        raise DataError("unreadable_file", "the file is HDF5 but not MATLAB's; in Octave, save it with -v7")
+    from infoloop.tables.text import read_text
+
+    return read_text(stream, decimal)
+
+
+def _in_seconds(table: Table) -> Table:
+    """Readers give timestamps in microseconds. Counted from the file's first date, seconds keep all their digits."""
+    stamps = [each.values for each in (*table.columns, *table.clocks) if each.kind == "timestamp" and len(each.values)]
+    firsts = {id(values): values[np.isnan(values).argmin()] for values in stamps}
+    origin = next((first for first in firsts.values() if first > _DECADE), 0.0)
+
+    def converted(column: Column) -> Column:
+        if (first := firsts.get(id(column.values))) is None:
+            return column
+        return replace(column, values=(column.values - (origin if first > _DECADE else 0)) / 1e6)
+
+    return replace(table, columns=tuple(map(converted, table.columns)), clocks=tuple(map(converted, table.clocks)))
+
+
+@contextmanager
+def _reading(what: str) -> Iterator[None]:
+    """On a damaged file, the libraries raise errors of any type, and warn on the terminal."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
     except DataError:
         raise
     except Exception as error:
@@ -64,80 +131,5 @@ def _members(stream: IO[bytes]) -> list[str]:
     with _reading("zip archive"), zipfile.ZipFile(stream) as archive:
         members = archive.infolist()
     stream.seek(0)
-    if (size := sum(member.file_size for member in members)) > MAX_UNPACKED_BYTES:
-        raise DataError("too_large", f"the file unpacks to {size:,} bytes; the limit is {MAX_UNPACKED_BYTES:,}")
+    check_unpacked(sum(member.file_size for member in members))
     return [member.filename for member in members]
-
-
-def _read_mat(stream: IO[bytes]) -> Table:
-    from scipy.io import loadmat, whosmat
-
-    with _reading("MATLAB file"):
-        check_size(sum(math.prod(shape) for _, shape, _ in whosmat(stream)), 1)
-        stream.seek(0)
-        return _from_variables(loadmat(stream, simplify_cells=True))
-
-
-def _read_workbook(stream: IO[bytes], sheet: str | None, decimal: Literal[".", ","] | None) -> Table:
-    """A sheet has the titles, units and totals of a text table, so it is read as one."""
-    from python_calamine import CalamineWorkbook
-
-    from infoloop.tables.text import parse_text
-
-    text = io.StringIO()
-    with _reading("workbook"):
-        book = CalamineWorkbook.from_filelike(stream)
-        if sheet is not None and sheet not in book.sheet_names:
-            raise DataError("unknown_sheet", f"there is no sheet {sheet!r}; the sheets are {book.sheet_names}")
-        names = book.sheet_names if sheet is None else [sheet]
-        sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
-        tallest = max(sheets, key=lambda candidate: candidate.height)
-        if len(tables := [candidate.name for candidate in sheets if 10 * candidate.height > tallest.height]) > 1:
-            raise DataError("ambiguous_file", f"the workbook has tables on the sheets {tables}; set sheet to one")
-        check_size(tallest.total_height, tallest.total_width)
-        rows = tallest.to_python(skip_empty_area=False)
-    csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
-    text.seek(0)
-    return parse_text(text, decimal, separator="\t")
-
-
-def _cell_text(cell: object) -> object:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
-        return int(cell)
-    return " ".join(cell.split()) if isinstance(cell, str) else cell
-
-
-def _numeric(variables: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, NDArray[Any]]]:
-    """The real arrays among `variables`, and in their structures, under dotted names."""
-    for name, value in variables.items():
-        if isinstance(value, np.ndarray) and value.dtype.names:
-            value = {field: value[field] for field in value.dtype.names}
-        if isinstance(value, Mapping):
-            yield from _numeric(value, f"{prefix}{name}." if name else prefix)
-        elif isinstance(value, np.ndarray | int | float) and np.asarray(value).dtype.kind in "biuf":
-            yield prefix + name, np.squeeze(value)
-
-
-def _from_variables(variables: Mapping[str, Any]) -> Table:
-    """Vectors and matrices side by side, with time along the longer axis. A matrix `y` gives `y.1`, `y.2`, ..."""
-    numeric = dict(_numeric(variables))
-    series = {name: array for name, array in numeric.items() if array.ndim in (1, 2) and array.size}
-    if not series:
-        raise DataError("empty_table", "the file holds no vector or matrix of real numbers")
-    matrices = {name: np.atleast_2d(array) for name, array in series.items()}
-    matrices = {name: array.T if array.shape[0] >= array.shape[1] else array for name, array in matrices.items()}
-    rows = max(array.shape[1] for array in matrices.values())
-    check_size(rows, sum(map(len, matrices.values())))
-    lines = np.arange(1, rows + 1)
-    columns: list[Column] = []
-    for name, array in matrices.items():
-        for k, vector in enumerate(array, 1):
-            values = np.full(rows, np.nan)
-            values[: len(vector)] = vector
-            columns.append(
-                number_column((name if len(array) == 1 else name and f"{name}.{k}") or str(k), values, lines)
-            )
-    scalars = {name: float(array) for name, array in numeric.items() if array.ndim == 0 and 1e-12 <= array <= 1e12}
-    periods = [value for name, value in scalars.items() if SAMPLE_TIME.fullmatch(name)]
-    periods += [1 / value for name, value in scalars.items() if _SAMPLE_RATE.fullmatch(name)]
-    return Table(tuple(columns), lines, sample_time=periods[0] if periods else None)

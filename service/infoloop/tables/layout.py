@@ -1,19 +1,23 @@
 """Finding, from a text file's first lines, its separator, its header and where its data begin."""
 
+import contextlib
 import csv
+import itertools
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 from infoloop.notices import DataError
-from infoloop.tables.cells import classify, unit_of
-from infoloop.tables.clock import is_time_name, is_time_unit
-from infoloop.tables.names import split_unit, unescape
+from infoloop.tables.cells import classify, is_value, unit_of
+from infoloop.tables.header import column_names, is_heading, is_units
+from infoloop.tables.names import unescape, with_unit
+from infoloop.tables.settings import Stated, is_setting, stated_by, stated_in
 from infoloop.tables.table import Kind, check_size
 
 WHITESPACE = " "
+CONTENT = re.compile(r'[^\s,;|"]')
 # A spreadsheet's error values start with # too, and are cells.
 COMMENT = r"^\s*(?:#|%|//|```)"
 ERROR_VALUE = r"^\s*#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!|#{3,}[,;\t])"
@@ -21,14 +25,22 @@ ERROR_VALUE = r"^\s*#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!|#{3,}[,;\t])"
 DATE_THEN_TIME = r"(\d[-/.]\d+[-/.]\d+) (\d+:\d)"
 
 _SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)
-_KNOWN_UNIT = re.compile(
-    r"[(\[].*[)\]]|[-%1]|(?:°|deg ?)[CF]?|[kmuµμn]?(?:s|V|A|W|N|Nm|m|g|Pa|Hz|bar|K|l|L|rad)(?:/\w+.*)?"
-    r"|(?i:sec|seconds?|min|h|rpm|volts?|amps?|psi|ppm|percent|deg ?[cf]|degrees|celsius|kelvin|watts?|ohms?)"
-)
-# How a logger made or stored each column, as in the last header line of a TOA5 file.
-_TREATMENT = re.compile(r"(?i)smp|avg|tot|min|max|std|wvc|tm[nx]|sm[mn]|(?:u?int|float)\d*|double|real|string|datetime")
-_VALUES = ("number", "timestamp")
+_DIGIT = re.compile(r"\d")
+_WORD_FIRST = re.compile(r'"?[A-Za-z]')
+_MARGIN_ROWS = 100
+_Kinds = Sequence[Kind | None]
 _Item = TypeVar("_Item")
+
+
+@dataclass(frozen=True)
+class Field:
+    """One column of a text table."""
+
+    name: str
+    kind: Kind | Literal["settings"]
+    unit: str
+    """What is typed after each number."""
+    aliases: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -37,52 +49,75 @@ class Layout:
 
     separator: str
     start: int
-    names: tuple[str, ...]
-    kinds: tuple[Kind, ...]
-    units: tuple[str, ...]
-    """What is typed after each number of a column."""
+    fields: tuple[Field, ...]
+    stated: Stated | None
+    """The sample time that the settings give."""
+    preamble: tuple[str, ...]
+    """The lines above the data."""
 
 
 def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     """Judge the table by the last of `lines`, which lie past any title, then look for its top."""
-    content = [k for k, line in enumerate(lines) if not _is_comment(line) and re.search(r"[^\s,;|\"]", line)]
-    body = [lines[k] for k in content if re.search(r"\d", lines[k])][-40:]
+    content = [k for k, line in enumerate(lines) if not is_comment(line) and CONTENT.search(line)]
+    body = [lines[k] for k in content if _DIGIT.search(lines[k])]
     if not body:
         raise DataError("empty_table", "the file holds no rows of numbers")
+    # Among rows that start with a number, those that start with a word are settings, which may come again and again.
+    unworded = [line for line in body if not _WORD_FIRST.match(line)]
+    body = (unworded if len(unworded) > max(4, len(body) / 10) else body)[-40:]
     separator = separator or _separator(body)
-    rows = [_split(line, separator) for line in body]
-    rows = [row for row in rows if any(classify(cell) in _VALUES for cell in row)]
+    rows = [row for line in body if any(map(is_value, row := split(line, separator)))]
     if not rows:
         raise DataError("empty_table", f"the file holds no rows of numbers; one of its lines is {body[-1][:80]!r}")
-    width = Counter(map(len, rows)).most_common(1)[0][0]
+    width = Counter(map(len, rows[::-1])).most_common(1)[0][0]
     check_size(0, width)
-    columns = [[row[k] for row in rows if k < len(row) and classify(row[k]) != "missing"] for k in range(width)]
-    kinds: list[Kind] = [_commonest([classify(cell) for cell in cells], "number") for cells in columns]  # type: ignore[misc]
-    units = [_commonest([unit_of(cell) for cell in cells], "") for cells in columns]
+    columns = _columns([row for row in rows if len(row) == width] if separator == WHITESPACE else rows, width)
+    # A column that ends early, as a list of settings beside the data does, says nothing of where the data begin.
+    lasting = _columns(rows[len(rows) // 2 :], width)
+    judged = [_kind(cells) if late else None for cells, late in zip(columns, lasting, strict=True)]
 
-    start = next((k for k in content if _is_data(_split(lines[k], separator), kinds, separator)), None)
-    if start is None:
-        raise DataError("empty_table", "no line of the file is a whole row of numbers")
-    start, names = _header(lines, start, separator, kinds)
+    start, header = _header(lines, _first_row(lines, content, separator, judged), separator, judged)
+    stated = [*_stated_below(header, judged), *stated_in(lines[:start], separator)]
+    names, aliases = column_names([_without_settings(row, header, judged) for row in header]) if header else ([], [])
     if names:
-        names = _aligned(names, columns, lines, start)
+        shifted = _is_shifted(names, columns, lines, start)
+        names, aliases = [""] * shifted + [*map(unescape, names)], [()] * shifted + aliases
     elif separator == ",":
         _refuse_split_decimals(lines, start, rows)
-    width = max(width, len(names), *([] if separator == WHITESPACE else [len(_split(lines[start], separator))]))
+    width = max(width, len(names), *([] if separator == WHITESPACE else [len(split(lines[start], separator))]))
     check_size(0, width)
-    names, kinds, units = _pad(names, width, ""), _pad(kinds, width, "number"), _pad(units, width, "")
-    names = [
-        f"{name} ({unit})" if name and unit and not split_unit(name)[1] else name
-        for name, unit in zip(names, units, strict=True)
-    ]
-    return Layout(separator, start, tuple(names), tuple(kinds), tuple(units))
+
+    top = [lines[k] for k in content if k >= start][:_MARGIN_ROWS]
+    early = _columns([split(line, separator) for line in top], width) if not all(_pad(judged, width, None)) else []
+    fields: list[Field] = []
+    for k, (name, kind) in enumerate(zip(_pad(names, width, ""), _pad(judged, width, None), strict=True)):
+        cells = columns[k] if kind else early[k]
+        after_settings = bool(fields) and fields[-1].kind == "settings"
+        if not kind and (after_settings or any(map(is_setting, cells)) or (not name and _kind(cells) == "text")):
+            fields.append(Field("", "settings", "", ()))
+        else:
+            unit = _commonest([unit_of(cell) for cell in cells], "")
+            fields.append(Field(with_unit(name, unit), _kind(cells), unit, _pad(aliases, width, ())[k]))
+    if any(field.kind == "settings" for field in fields):
+        stated += stated_in(top, separator)
+    return Layout(separator, start, tuple(fields), next(iter(stated), None), tuple(lines[:start]))
 
 
-def _is_comment(line: str) -> bool:
+def _columns(rows: Sequence[Sequence[str]], width: int) -> list[list[str]]:
+    return [[row[k] for row in rows if k < len(row) and classify(row[k]) != "missing"] for k in range(width)]
+
+
+def _kind(cells: Sequence[str]) -> Kind:
+    return _commonest([classify(cell) for cell in cells], "number")  # type: ignore[return-value]
+
+
+def is_comment(line: str) -> bool:
+    """Whether a line starts with the mark of a comment."""
     return bool(re.match(COMMENT, line)) and not re.match(ERROR_VALUE, line)
 
 
-def _split(line: str, separator: str) -> list[str]:
+def split(line: str, separator: str) -> list[str]:
+    """The cells of one line."""
     if separator == WHITESPACE:
         line = " ".join(re.sub(DATE_THEN_TIME, r"\1T\2", line).split())
     try:
@@ -95,7 +130,7 @@ def _separator(body: Sequence[str]) -> str:
     """Of those that split most lines, the one that leaves the least text unexplained."""
 
     def unexplained(separator: str) -> float:
-        rows = [_split(line, separator) for line in body]
+        rows = [split(line, separator) for line in body]
         if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
             return float("inf")
         return sum(len(cell) + (separator == WHITESPACE) for row in rows for cell in row if classify(cell) == "text")
@@ -103,61 +138,79 @@ def _separator(body: Sequence[str]) -> str:
     return min(_SEPARATORS, key=unexplained)
 
 
-def _is_data(row: Sequence[str], kinds: Sequence[Kind], separator: str) -> bool:
-    found = [classify(cell) for cell, kind in zip(row, kinds, strict=False) if kind != "text"]
+def _first_row(lines: Sequence[str], content: Sequence[int], separator: str, kinds: _Kinds) -> int:
+    """The first line of numbers alone, or an earlier one that has settings beside its numbers and leads up to it."""
+    strict: _Kinds = [kind or "number" for kind in kinds]
+    first = next((n for n, k in enumerate(content) if _is_data(split(lines[k], separator), strict, separator)), None)
+    if first is None:
+        raise DataError("empty_table", "no line of the file is a whole row of numbers")
+    while first and _is_data(split(lines[content[first - 1]], separator), kinds, separator):
+        first -= 1
+    return content[first]
+
+
+def _is_data(row: Sequence[str], kinds: _Kinds, separator: str) -> bool:
+    cells = [cell for cell, kind in zip(row, kinds, strict=False) if kind in ("number", "timestamp")]
     wide = len(row) == len(kinds) if separator == WHITESPACE else 2 * len(row) > len(kinds)
-    return wide and "text" not in found and any(_is_number(cell) or cell.lower() == "nan" for cell in row)
+    return wide and "text" not in map(classify, cells) and any(is_value(c) or c.lower() == "nan" for c in cells)
 
 
-def _header(lines: Sequence[str], start: int, separator: str, kinds: Sequence[Kind]) -> tuple[int, list[str]]:
-    """The true first line of data, and the names above it, if any."""
+def _header(lines: Sequence[str], start: int, separator: str, kinds: _Kinds) -> tuple[int, list[list[str]]]:
+    """The true first line of data, and the rows of names that stand right above it."""
     above = [(k, names) for k in range(start) if (names := _as_names(lines[k], separator, len(kinds)))]
-    above = [(k, names) for k, names in above if not _is_comment(lines[k])] or above
+    above = [(k, names) for k, names in above if not is_comment(lines[k])] or above
     if not above:
-        first = _split(lines[start], separator)
+        first = split(lines[start], separator)
         counted = first[1:] if first[0] == "" else first
-        if len(first) > 2 and counted == [str(k) for k in range(len(counted))]:
-            return start + 1, []  # pandas numbers the columns that have no name.
-        return start, []
+        # pandas numbers the columns that have no name.
+        return start + (len(first) > 2 and counted == [str(k) for k in range(len(counted))]), []
+
+    def has_value(row: Sequence[str]) -> bool:
+        return any(is_value(cell) for cell, kind in zip(row, kinds, strict=False) if kind)
+
     # A row with a bad cell, right under the header, is data all the same.
-    if not all(any(map(_is_number, names)) for _, names in above):
-        while above[-1][0] == start - 1 and any(map(_is_number, above[-1][1])) and not _is_units(above[-1][1]):
+    if not all(has_value(names) for _, names in above):
+        while (
+            above[-1][0] == start - 1 and has_value(row := above[-1][1]) and not (is_units(row) or is_heading(row[0]))
+        ):
             start = above.pop()[0]
-    return start, [unescape(name) for name in _names([names for _, names in above])]
+    top = len(above) - 1
+    while top and not any(map(CONTENT.search, lines[above[top - 1][0] + 1 : above[top][0]])):
+        top -= 1
+    return start, [names for _, names in above[top:]]
 
 
-def _names(rows: Sequence[list[str]]) -> list[str]:
-    """The names in a header of several rows, of which the lowest may hold units, or say how a column was made."""
-    *higher, lowest = rows
-    if not higher:
-        return lowest
-    if all(_TREATMENT.fullmatch(cell) for cell in lowest if cell):
-        names = _names(higher)
-        return names if _names_each(names, lowest) else lowest
-    pairs = list(zip(higher[-1], _pad([unit.strip("()[]-") for unit in lowest], len(higher[-1]), ""), strict=False))
-    under_time = any(is_time_name(name) and is_time_unit(unit) for name, unit in pairs)
-    if (under_time or _is_units(lowest)) and _names_each(higher[-1], lowest):
-        return [f"{name} ({unit})" if unit and not split_unit(name)[1] else name for name, unit in pairs]
-    return lowest
+def _stated_below(header: Sequence[Sequence[str]], kinds: _Kinds) -> Iterator[Stated]:
+    """A setting whose name and value head a column with no data, as `Increment` does in Rigol's files."""
+    for names, values in itertools.pairwise(header):
+        for name, value, kind in zip(names, values, _pad(kinds, len(names), None), strict=False):
+            with contextlib.suppress(ValueError):
+                if not kind and (stated := stated_by(name, float(value.replace(",", ".")))):
+                    yield stated
 
 
-def _names_each(names: Sequence[str], below: Sequence[str]) -> bool:
-    filled = [name for name in names if name]
-    return len(set(filled)) == len(filled) >= max(sum(map(bool, below)), len(below) - 1)
+def _without_settings(row: Sequence[str], header: Sequence[Sequence[str]], kinds: _Kinds) -> list[str]:
+    """Above a column with no data, a number or an equation is a setting and no name."""
+
+    def holds_setting(k: int) -> bool:
+        cells = [other[k] for other in header[-2:] if k < len(other)]
+        return not any(kinds[k : k + 1]) and any("=" in cell or is_value(cell) for cell in cells)
+
+    return ["" if holds_setting(k) else cell for k, cell in enumerate(row)]
 
 
 def _as_names(line: str, separator: str, width: int) -> list[str]:
     """The line's cells, if there is one for each column."""
-    if _is_comment(line):
+    if is_comment(line):
         line = line.lstrip("#%/` ")
     if not any(map(str.isalnum, line)) and "%" not in line:
         return []
     if separator != WHITESPACE:
-        cells = _split(line, separator)
+        cells = split(line, separator)
         named = sum(map(bool, cells)) >= max(min(2, width - 1), 1)
         return cells if len(cells) >= max(width - 1, min(width, 2)) and named else []
     spellings = (
-        _split(line, separator),
+        split(line, separator),
         re.findall(r"\S+(?: ?[(\[][^)\]]*[)\]])?", line),
         re.split(r"\s{2,}|\t", line.strip()),
         re.sub(r"(?i)date\s+time", "time", line).split(),
@@ -165,21 +218,12 @@ def _as_names(line: str, separator: str, width: int) -> list[str]:
     return next((cells for cells in spellings if len(cells) == width and any(cells)), [])
 
 
-def _is_number(cell: str) -> bool:
-    return classify(cell) in _VALUES
-
-
-def _is_units(cells: Sequence[str]) -> bool:
-    filled = [cell for cell in cells if cell]
-    return 2 * sum(bool(_KNOWN_UNIT.fullmatch(cell)) for cell in filled) > len(filled)
-
-
-def _aligned(names: list[str], columns: Sequence[Sequence[str]], lines: Sequence[str], start: int) -> list[str]:
+def _is_shifted(names: list[str], columns: Sequence[Sequence[str]], lines: Sequence[str], start: int) -> bool:
     """With a name too few, each could belong to its neighbour. R's row numbers, in quotes, have none."""
     if not any(columns[len(names) :]):
-        return names
+        return False
     if re.match(r'"\d+"[,;\t][^"]', lines[start]):
-        return ["", *names]
+        return True
     raise DataError(
         "ambiguous_file",
         f"the header above line {start + 1} has {len(names)} names for {len(columns)} columns; give each column a name",
@@ -187,7 +231,7 @@ def _aligned(names: list[str], columns: Sequence[Sequence[str]], lines: Sequence
 
 
 def _refuse_split_decimals(lines: Sequence[str], start: int, rows: Sequence[Sequence[str]]) -> None:
-    names = _split(lines[start - 1], ",") if start else []
+    names = split(lines[start - 1], ",") if start else []
     is_header = len(names) > 1 or (len(rows[0]) == 2 and any(name.isidentifier() for name in names))
     if is_header and len(names) < len(rows[0]) and not any("." in cell for row in rows for cell in row):
         raise DataError(

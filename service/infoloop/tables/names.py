@@ -20,3 +20,8 @@ def split_unit(name: str) -> tuple[str, str]:
     """`Heater 1 (%)` as `("Heater 1", "%")`. The unit is empty where the name has none."""
     match = _UNIT.search(name)
     return (name[: match.start()], match[1].strip()) if match else (name, "")
+
+
+def with_unit(name: str, unit: str) -> str:
+    """The inverse of `split_unit`, unless the name has a unit already."""
+    return f"{name} ({unit})" if name and unit and not split_unit(name)[1] else name

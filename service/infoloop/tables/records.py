@@ -1,21 +1,35 @@
-"""From a table to the record of an experiment: which columns are what, and where the gaps lie."""
+"""From a table to the record of an experiment, with an account of what was read."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from infoloop.arrays import Array, Indices, Mask
+from infoloop.arrays import Array, Mask
 from infoloop.notices import DataError, Notice
-from infoloop.tables.clock import is_named_time, is_ramp, read_clock
 from infoloop.tables.logs import LogColumns
+from infoloop.tables.roles import Reference, assign
+from infoloop.tables.sampling import Channels
 from infoloop.tables.table import Column, Table
+from infoloop.tables.timing import logged_rows, timed_rows
 
-Reference = str | int
-NO_TIME = "none"
 MAX_ENVIRONMENTS = 256
 _BLOCK_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What was read from one log."""
+
+    name: str
+    """The file's; empty for a session and for arrays."""
+    rows: int
+    outputs: tuple[str, ...]
+    inputs: tuple[str, ...]
+    sample_time: float | None
+    sample_time_source: str | None
+    notes: tuple[str, ...]
+    """What was skipped, held or aligned. What may need a remedy is a warning instead."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +51,22 @@ class Record:
     environment: Array | None = None
     """A label for each row; NaN for a row that belongs to none."""
     warnings: tuple[Notice, ...] = ()
+    name: str = ""
+    """The file's."""
+    sample_time_source: str | None = None
+    notes: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    """The environments as the file writes them, in order of first appearance. `environment` counts them from 0."""
+
+    def reading(self) -> Reading:
+        rows = int(np.count_nonzero(~self.inserted))
+        timing = (self.sample_time, self.sample_time_source)
+        return Reading(self.name, rows, self.output_names, self.input_names, *timing, self.notes)
+
+    def timed(self, sample_time: float) -> "Record":
+        """With the sample time that the user gave, which settles any doubt about the unit of time."""
+        warnings = tuple(warning for warning in self.warnings if not warning.code.endswith("_time_unit"))
+        return replace(self, sample_time=sample_time, sample_time_source="the request", warnings=warnings)
 
     def with_gaps(self, gaps: Mask) -> "Record":
         """Insert a row before each of those marked."""
@@ -64,20 +94,18 @@ class Record:
         """One record for each label, in order of first appearance. Separate spells are joined across a gap."""
         if self.environment is None:
             return [self]
-        labels, first = np.unique(self.environment, return_index=True)
-        if len(labels) > MAX_ENVIRONMENTS:
+        if len(self.labels) > MAX_ENVIRONMENTS:
             raise DataError(
-                "too_large", f"the rows have {len(labels)} environment labels; the limit is {MAX_ENVIRONMENTS}"
+                "too_large", f"the rows have {len(self.labels)} environment labels; the limit is {MAX_ENVIRONMENTS}"
             )
         parts = []
-        for label in labels[np.argsort(first)]:
-            own = self.environment == label
+        for number, label in enumerate(self.labels):
+            own = self.environment == number
             # A log's label is that of its row's input, which shows only in the next row.
             rows = np.flatnonzero(own | (np.r_[False, own[:-1]] & ~self.inserted & self.closed_loop))
-            if len(rows):
-                u = np.where(own[rows, None], self.u[rows], np.nan)
-                part = replace(self, x=self.x[rows], u=u, inserted=self.inserted[rows], environment=None)
-                parts.append(part.with_gaps(np.diff(rows, prepend=0) > 1))
+            u = np.where(own[rows, None], self.u[rows], np.nan)
+            part = replace(self, x=self.x[rows], u=u, inserted=self.inserted[rows], environment=None, labels=(label,))
+            parts.append(part.with_gaps(np.diff(rows, prepend=0) > 1))
         return parts
 
 
@@ -87,150 +115,75 @@ def select(
     outputs: Sequence[Reference] | None = None,
     time: Reference | None = None,
     environment: Reference | None = None,
+    resample_at: float | None = None,
 ) -> Record:
     """Take a record from `table`.
 
     Left out, `outputs` are all the columns of numbers that have no other role, and `time` is a column that is named or
-    runs like a clock. A session's exported log needs no argument. Raises `DataError` for a column that is absent, given
-    two roles or at fault, and for uneven sampling.
+    runs like a clock. A session's exported log needs no argument. Uneven sampling is resampled, every `resample_at`
+    seconds if that is given. Raises `DataError` for a column that is absent, given two roles or at fault.
     """
-    names = [column.name for column in table.columns]
-    log = LogColumns.among(names)
-    u = None if inputs is None else table.find(inputs)
-    x = None if outputs is None else table.find(outputs)
-    labels = [] if environment is None else table.find([environment])[:1]
-    clock = [] if time in (None, NO_TIME) else table.find([time or 0])[:1]
-    warnings = list(table.warnings)
-    if log:
-        if clock:
-            raise DataError("invalid_request", "a session's log has its own sample time and gaps; leave time out")
-        usual_x, usual_u = log.roles(names)
-        u = [k for k in usual_u if k not in (x or [])] if u is None else u
-        x = [k for k in usual_x if k not in u] if x is None else x
-        labels = labels or [k for k, name in enumerate(names) if name == log.environment]
-    else:
-        free = [k for k in range(len(names)) if k not in {*(u or []), *(x or []), *labels, *clock}]
-        clocks = _clocks(table, free)
-        clock = clocks[:1] if time is None else clock
-        channels = [k for k in free if k not in clocks and table.columns[k].kind == "number"]
-        if x is None or (time is None and not clock):
-            warnings += _unread(table, free)
-        if u is None:
-            u = _lettered_inputs(names, channels, x)
-        if x is None:
-            x = _filled(table, [k for k in channels if k not in u], warnings)
-    _check_roles(table, x, u, [*labels, *clock])
-
-    values = [_numbers(table.columns[k]) for k in (*x, *u)]
-    # Shorter columns beside longer ones end in empty cells, which are no samples.
-    rows = np.arange(len(table.lines) - min(int(np.isnan(column[::-1]).argmin()) for column in values))
-    sample_time, gaps = table.sample_time, np.zeros(len(rows), bool)
-    if log:
-        sample_time, gaps = _log_timing(table, log, rows)
-    elif clock:
-        column = table.columns[clock[0]]
-        timing = read_clock(column, column.checked()[rows], table.lines)
-        sample_time, gaps = timing.sample_time or sample_time, timing.gaps
-        rows = rows[::-1] if timing.reversed else rows
-        # A clock may well start again with each environment.
-        lost = gaps & (np.diff(table.columns[labels[0]].values[rows], prepend=0) == 0) if labels else gaps
-        if lost.any():
-            places = f"{lost.sum()} places, first" if lost.sum() > 1 else "one place,"
-            message = f"column {column.name!r} jumps in {places} at line {table.lines[rows[lost.argmax()]]}"
-            warnings.append(Notice("lost_rows", f"{message}; the rows on either side are not taken as neighbours"))
+    roles = assign(table, inputs, outputs, time, environment)
+    channels = Channels(*([table.columns[k] for k in role] for role in (roles.outputs, roles.inputs, roles.labels)))
+    for column in (*channels.outputs, *channels.inputs):
+        _check_numbers(column)
+    for column in channels.labels:
+        column.checked()
+    log = LogColumns.among([column.name for column in table.columns])
+    rows, source = logged_rows(table, log, channels) if log else timed_rows(table, roles, channels, resample_at)
+    x, u = np.split(np.arange(len(roles.outputs) + len(roles.inputs)), [len(roles.outputs)])
+    numbers, labels = _numbered(channels.labels[0], rows.values[-1]) if channels.labels else (None, ())
     record = Record(
-        x=_gather(values[: len(x)], rows),
-        u=_gather(values[len(x) :], rows),
-        output_names=tuple(names[k] for k in x),
-        input_names=tuple(names[k] for k in u),
-        inserted=np.zeros(len(rows), bool),
-        sample_time=sample_time,
+        x=_gather([rows.values[k] for k in x], len(rows.gaps)),
+        u=_gather([rows.values[k] for k in u], len(rows.gaps)),
+        output_names=tuple(column.name for column in channels.outputs),
+        input_names=tuple(column.name for column in channels.inputs),
+        inserted=np.zeros(len(rows.gaps), bool),
+        sample_time=rows.period,
         closed_loop=log is not None,
-        environment=_labels(table.columns[labels[0]].checked()[rows]) if labels else None,
-        warnings=tuple(warnings),
+        environment=numbers,
+        warnings=(*table.warnings, *roles.warnings, *_bad_values(table, channels), *rows.warnings),
+        name=table.name,
+        sample_time_source=source if rows.period else None,
+        notes=(*table.notes, *rows.notes),
+        labels=labels,
     )
-    return record.with_gaps(gaps)
+    return record.with_gaps(rows.gaps)
 
 
-def _gather(columns: Sequence[Array], rows: Indices) -> Array:
+def _gather(columns: Sequence[Array], rows: int) -> Array:
     """The columns side by side, filled in blocks that stay in the cache."""
-    table = np.empty((len(rows), len(columns)))
-    for start in range(0, len(rows), _BLOCK_ROWS):
+    table = np.empty((rows, len(columns)))
+    for start in range(0, rows, _BLOCK_ROWS):
         block = slice(start, start + _BLOCK_ROWS)
         for k, column in enumerate(columns):
-            table[block, k] = column[rows[block]]
+            table[block, k] = column[block]
     return table
 
 
-def _log_timing(table: Table, log: LogColumns, rows: Indices) -> tuple[float | None, Mask]:
-    """An exported log's sample time and gaps: those that the plant reported, and rows cut from the file since."""
-    columns = {column.name: column for column in table.columns}
-    steps = columns[log.step].checked()[rows]
-    gaps = (columns[log.gap].checked()[rows] > 0) | (np.diff(steps, prepend=steps[0] - 1) != 1)
-    stated = columns[log.sample_time].values[0] if log.sample_time in columns else np.nan
-    return float(stated) if stated > 0 else None, gaps
+def _numbered(column: Column, values: Array) -> tuple[Array | None, tuple[str, ...]]:
+    """Each row's environment, counted in order of first appearance, and what the file calls each."""
+    known = ~np.isnan(values)
+    distinct, first, inverse = np.unique(values[known], return_index=True, return_inverse=True)
+    order = np.argsort(first)
+    numbers = np.full(len(values), np.nan)
+    numbers[known] = np.argsort(order)[inverse]
+    return numbers if known.any() else None, tuple(map(column.label, distinct[order]))
 
 
-def _labels(values: Array) -> Array | None:
-    return None if np.isnan(values).all() else values
+def _bad_values(table: Table, channels: Channels) -> list[Notice]:
+    notices = []
+    for column in channels.all():
+        if column.bad is not None:
+            row = column.bad[0]
+            place = f"line {table.lines[row]}" if column.clock is None else f"sample {row + 1}"
+            message = f"{len(column.bad):,} of the values in column {column.name!r} are marked as bad or are words"
+            notices.append(Notice("bad_values", f"{message}, first at {place}; they count as missing"))
+    return notices
 
 
-def _clocks(table: Table, free: Sequence[int]) -> list[int]:
-    """The columns that tell time or count rows, the most telling first: a time of day before the date beside it."""
-    named = [k for k in free if is_named_time(table.columns[k])]
-    named.sort(key=lambda k: -len(np.unique(table.columns[k].values[:1000])))
-    # Further right, a steady climb is more likely a signal, unless it is exactly a count.
-    counters = [
-        k
-        for k in free
-        if k not in named
-        and table.columns[k].kind == "number"
-        and is_ramp(table.columns[k].values)
-        and (k == 0 or np.median(np.diff(table.columns[k].values)) == 1)
-    ]
-    return named + counters
-
-
-def _lettered_inputs(names: Sequence[str], channels: Sequence[int], x: Sequence[int] | None) -> list[int]:
-    """The columns `u`, `u1`, `u.2`, ..., where the outputs are `x` or `y` in the same way."""
-    u = [k for k in channels if re.fullmatch(r"u[._]?\d*", names[k])]
-    others = [k for k in channels if k not in u] if x is None else x
-    return u if others and all(re.fullmatch(r"[xy][._]?\d*", names[k]) for k in others) else []
-
-
-def _filled(table: Table, channels: Sequence[int], warnings: list[Notice]) -> list[int]:
-    """Of `channels`, those that are no mere note in the margin."""
-    counts = {k: np.count_nonzero(~np.isnan(table.columns[k].values)) for k in channels}
-    filled = [k for k in channels if 10 * counts[k] > len(table.lines) or table.columns[k].fault]
-    warnings += [
-        Notice("skipped_column", f"column {table.columns[k].name!r} is nearly or wholly empty and was left out")
-        for k in channels
-        if k not in filled and (counts[k] or not table.columns[k].name.isdigit())
-    ]
-    return filled
-
-
-def _unread(table: Table, free: Sequence[int]) -> list[Notice]:
-    """Text that differs in most rows is no label or remark: it may be a signal or a clock in an unknown form."""
-    return [
-        Notice("skipped_column", f"column {column.name!r} holds neither plain numbers nor times and was left out")
-        for column in (table.columns[k] for k in free)
-        if column.kind == "text" and 2 * len(np.unique(column.values[:1000])) > max(len(column.values[:1000]), 20)
-    ]
-
-
-def _check_roles(table: Table, x: Sequence[int], u: Sequence[int], others: Sequence[int]) -> None:
-    if not x:
-        raise DataError("no_outputs", f"no column of numbers is left as an output; the columns are {table.listing()}")
-    chosen = [*x, *u, *others]
-    for k in chosen:
-        if chosen.count(k) > 1:
-            raise DataError("repeated_column", f"column {table.columns[k].name!r} is chosen twice; give it one role")
-
-
-def _numbers(column: Column) -> Array:
+def _check_numbers(column: Column) -> None:
     if column.kind != "number":
         raise DataError("bad_cell", f"column {column.name!r} holds {column.kind}s, not numbers")
-    if np.isnan(values := column.checked()).all():
+    if not len(values := column.checked()) or (np.isnan(values[0]) and np.isnan(values).all()):
         raise DataError("empty_column", f"column {column.name!r} has no values")
-    return values

@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from infoloop.notices import DataError
+from infoloop.notices import DataError, listed
 from infoloop.runtime.jobs.requests import Data, FitRequest, IsaRequest, LtiIcaRequest, Request
 from infoloop.runtime.jobs.results import Outcome
+from infoloop.tables.files import naming
 from infoloop.tables.records import Record, select
 from infoloop.tables.table import Table
 
@@ -19,36 +20,41 @@ Progress = Callable[[float], None] | None
 
 def load_records(request: Data, tables: Tables) -> list[Record]:
     """A record for each log that the request names, all with the channels of the first."""
-    parts = list(request.parts())
+    parts, given = list(request.parts()), getattr(request, "sample_time", None)
     records: list[Record] = []
     for number, part in enumerate(parts, 1):
-        try:
-            record = _record(part, tables, getattr(request, "environment", None))
-            records.append(record.arranged(records[0].output_names, records[0].input_names) if records else record)
-        except DataError as error:
-            if len(parts) == 1:
-                raise
-            raise type(error)(
-                error.code, f"{part.upload or part.session or f'part {number}'}: {error.message}"
-            ) from None
-    return records
+        table = tables(part) if part.x is None else None
+        name = (table and table.name) or ((part.session or f"part {number}") if len(parts) > 1 else "")
+        with naming(name):
+            if table:
+                environment, period = getattr(request, "environment", None), given or _sample_time(records)
+                record = select(table, part.inputs, part.outputs, part.time, environment, resample_at=period)
+            else:
+                record = _from_arrays(part)
+            record = record.arranged(records[0].output_names, records[0].input_names) if records else record
+        if len(parts) > 1:
+            named = (replace(each, message=f"{name}: {each.message}") for each in record.warnings)
+            record = replace(record, warnings=tuple(named))
+        records.append(record)
+    with naming(_file_names(records)):
+        _sample_time(records)
+    return [record.timed(given) for record in records] if given else records
 
 
 def analyse(request: Request, records: Sequence[Record], progress: Progress = None) -> Outcome:
     """Run the analysis that `request` asks for. Raises `DataError` where the data cannot give a result."""
-    first = records[0]
+    first, sample_time = records[0], _sample_time(records)
     shared = {"seed": request.seed, "progress": progress, "output_names": first.output_names}
     shared["input_names"] = first.input_names or None
-    logged = _sample_time(records)
-    sample_time = getattr(request, "sample_time", None) or logged
     result: Any
-    match request:
-        case IsaRequest():
-            result = _isa(request, first, shared)
-        case FitRequest():
-            result = _fit(request, records, shared | {"sample_time": sample_time})
-        case LtiIcaRequest():
-            result = _lti_ica(request, records, shared)
+    with naming(_file_names(records)):
+        match request:
+            case IsaRequest():
+                result = _isa(request, first, shared)
+            case FitRequest():
+                result = _fit(request, records, shared | {"sample_time": sample_time})
+            case LtiIcaRequest():
+                result = _lti_ica(request, records, shared)
     input_names = first.input_names
     if isinstance(request, LtiIcaRequest):
         input_names = input_names or _numbered("u", result.state_space.B.shape[1])
@@ -104,16 +110,19 @@ def _lti_ica(request: LtiIcaRequest, records: Sequence[Record], shared: dict[str
     return lti_ica(environments, request.n_inputs, order=request.order, **shared)
 
 
-def _record(part: Data, tables: Tables, environment: str | int | None) -> Record:
-    if part.x is None:
-        return select(tables(part), part.inputs, part.outputs, part.time, environment)
-    u = np.empty((len(part.x), 0)) if part.u is None else part.u
+def _from_arrays(part: Data) -> Record:
+    x: Any = part.x
+    u = np.empty((len(x), 0)) if part.u is None else part.u
     names = []
-    for letter, given, table in (("x", part.output_names, part.x), ("u", part.input_names, u)):
+    for letter, given, table in (("x", part.output_names, x), ("u", part.input_names, u)):
         if given is not None and len(given) != table.shape[1] and table.shape[1]:
             raise DataError("bad_shape", f"{letter} has {table.shape[1]} columns but {len(given)} names")
         names.append(tuple(given or _numbered(letter, table.shape[1])))
-    return Record(part.x, u, names[0], names[1], inserted=np.zeros(len(u), bool))
+    return Record(x, u, names[0], names[1], inserted=np.zeros(len(u), bool))
+
+
+def _file_names(records: Sequence[Record]) -> str:
+    return listed(dict.fromkeys(record.name for record in records if record.name))
 
 
 def _numbered(letter: str, count: int) -> tuple[str, ...]:

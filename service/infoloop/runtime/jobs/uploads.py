@@ -4,7 +4,8 @@ import asyncio
 import io
 import time
 import uuid
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -16,10 +17,10 @@ from infoloop.runtime.jobs.workers import Pool
 from infoloop.runtime.refusals import NotFound
 from infoloop.store import blobs, uploads
 from infoloop.store.database import Database
-from infoloop.tables.files import read_table
+from infoloop.tables.files import naming, read_table
 from infoloop.tables.logs import LogColumns
 from infoloop.tables.records import select
-from infoloop.tables.table import Kind, Table
+from infoloop.tables.table import Column, Kind, Table
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class ColumnSummary:
     """How many of its cells hold a value."""
     fault: str | None
     """Its first cell that cannot be read. A job that uses the column is refused."""
+    aliases: tuple[str, ...] = ()
+    """What else the file calls it."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,15 @@ class Upload:
     environment: str | None
     sample_time: float | None
     warnings: tuple[Notice, ...]
+    sample_time_source: str | None = None
+    notes: tuple[str, ...] = ()
+    """What was skipped, held or aligned."""
+
+    def check(self, references: Sequence[str | int]) -> None:
+        """Raise `DataError` unless the file has these columns."""
+        columns = tuple(Column(column.name, np.empty(0), aliases=column.aliases) for column in self.columns)
+        with naming(self.name):
+            Table(columns, np.empty(0, np.int64)).find(references)
 
 
 class Uploads:
@@ -81,7 +93,7 @@ def find_upload(database: Database, id: str) -> Upload:
 def load_table(database: Database, id: str) -> Table:
     if not id.isalnum() or (archive := blobs.get(database, _key(id))) is None:
         raise _no_upload(id)
-    return archives.rebuild(Table, archives.unpack(archive))
+    return replace(archives.rebuild(Table, archives.unpack(archive)), name=find_upload(database, id).name)
 
 
 def _key(id: str) -> str:
@@ -95,20 +107,23 @@ def _no_upload(id: str) -> NotFound:
 def _read(
     id: str, name: str, content: bytes, sheet: str | None, decimal: Literal[".", ","] | None
 ) -> tuple[Upload, bytes]:
-    table = read_table(io.BytesIO(content), sheet=sheet, decimal=decimal)
+    table = read_table(io.BytesIO(content), name=name, sheet=sheet, decimal=decimal)
     return _describe(id, name, table), archives.pack(table)
 
 
 def _describe(id: str, name: str, table: Table) -> Upload:
     columns = tuple(
-        ColumnSummary(column.name, column.kind, int(np.count_nonzero(~np.isnan(column.values))), column.fault)
-        for column in table.columns
+        ColumnSummary(each.name, each.kind, int(np.count_nonzero(~np.isnan(each.values))), each.fault, each.aliases)
+        for each in table.columns
     )
     known = (id, name, time.time(), len(table.lines), columns)
     try:
         record = select(table)
     except DataError as error:  # Another choice of columns may do.
-        return Upload(*known, (), (), None, None, (*table.warnings, Notice(error.code, error.message)))
+        return Upload(
+            *known, (), (), None, None, (*table.warnings, Notice(error.code, error.message)), None, table.notes
+        )
     log = LogColumns.among([column.name for column in columns])
     environment = log.environment if log and record.environment is not None else None
-    return Upload(*known, record.output_names, record.input_names, environment, record.sample_time, record.warnings)
+    roles = (record.output_names, record.input_names, environment)
+    return Upload(*known, *roles, record.sample_time, record.warnings, record.sample_time_source, record.notes)

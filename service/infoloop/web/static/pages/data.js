@@ -2,13 +2,17 @@
 
 import { field, menu, values } from "../lib/controls.js";
 import { h } from "../lib/dom.js";
-import { counted, duration } from "../lib/format.js";
+import { counted, duration, sentence } from "../lib/format.js";
 import { read, request } from "../lib/server.js";
 import { notices, table } from "../lib/widgets.js";
 import { sessionName } from "../views/session.js";
 
 const ROLES = { outputs: "Output", inputs: "Input", neither: "Neither" };
 const CONTENTS = { number: "number", timestamp: "time" };
+const FORMATS = "CSV and other text, Excel, MATLAB, NumPy, Parquet, TDMS, EDF or SysId";
+const UNITS = { s: "Seconds", ms: "Milliseconds", us: "Microseconds", min: "Minutes", h: "Hours", d: "Days" };
+// A request gives the unit after the time column's name, or alone.
+const WITH_UNIT = new RegExp(String.raw`^(.*?) ?\((${Object.keys(UNITS).join("|")})\)$`);
 
 /** A session or an upload, described as an upload is. `part` names it in a request. */
 export async function describe({ session, upload, mean, variance }) {
@@ -25,7 +29,7 @@ export function dropZone(receive) {
   const prompt = h("span");
   const ready = () => prompt.replaceChildren(h("b", "Drop a file here"), ", or choose one");
   const input = h("input", { type: "file", multiple: true, "aria-label": "Files", onchange: () => take(input.files) });
-  const formats = h("span.note", "CSV, TSV, Excel, NumPy or MATLAB. Several files are experiments on one plant.");
+  const formats = h("span.note", `${FORMATS}. Several files are experiments on one plant.`);
   const zone = h("label.drop", input, prompt, formats);
   const reading = h(
     "div.fields",
@@ -73,7 +77,7 @@ function contents({ kind, filled, fault }) {
 }
 
 /** The roles of a source's columns, set at first as in `chosen`. `choice(kind)` gives them as fields of a request. */
-export function columnChooser({ columns, sample_time: sampleTime, warnings, part }, chosen) {
+export function columnChooser({ columns, sample_time: sampleTime, warnings, notes = [], part }, chosen) {
   const named = (reference) => (Number.isInteger(reference) ? columns[reference - 1]?.name : reference);
 
   const radios = columns.map(({ name }, k) => {
@@ -97,6 +101,9 @@ export function columnChooser({ columns, sample_time: sampleTime, warnings, part
   }
   const found = sampleTime ? `Automatic: a row every ${duration(sampleTime)}` : "Automatic";
   const time = columnMenu("time", ["", found], ["none", "None"]);
+  const unit = menu({ name: "time_unit" }, [["", "From the file"], ...Object.entries(UNITS)]);
+  const given = !time.value && WITH_UNIT.exec(chosen.time);
+  if (given) [time.value, unit.value] = given.slice(1);
   const environment = columnMenu("environment", ["", "None: a file for each"]);
   const labels = field("Environment column", environment);
   labels.dataset.kind = "lti-ica";
@@ -108,15 +115,16 @@ export function columnChooser({ columns, sample_time: sampleTime, warnings, part
     return {
       outputs: outputs.filter((name) => name !== label),
       inputs,
-      time: time.value || undefined,
+      time: (unit.value && time.value !== "none" ? `${time.value} (${unit.value})`.trim() : time.value) || undefined,
       environment: label,
     };
   }
 
   const elements = [
     notices(warnings),
+    notes.length > 0 && h("p.note", notes.map(sentence).join(" ")),
     h("div.roles", table(["Column", "Holds", ...Object.values(ROLES)], rows)),
-    part.upload && h("div.fields", field("Time column", time), labels),
+    part.upload && h("div.fields", field("Time column", time), field("Unit of time", unit), labels),
   ];
   return { elements, choice };
 }

@@ -1,8 +1,8 @@
 // A job's result, on its page and in its report.
 
 import { h } from "../lib/dom.js";
-import { clock } from "../lib/format.js";
-import { facts, heading, notices } from "../lib/widgets.js";
+import { clock, count, duration, names, sentence } from "../lib/format.js";
+import { card, facts, heading, notices, table } from "../lib/widgets.js";
 import { fitCards, fitFacts } from "./fit.js";
 import { isaCards, isaFacts } from "./isa.js";
 import { ltiCards, ltiFacts } from "./lti.js";
@@ -18,5 +18,21 @@ export function jobView(view, actions) {
   const time = clock(view.sample_time);
   const pace = view.sample_time ? `, sampled every ${time.span(1)}` : "";
   const top = heading(title, `From ${view.source}${pace}`, actions);
-  return h("div.stack", top, facts(figures(view, time)), notices(view.result.warnings), cards(view, time));
+  const warnings = notices(view.result.warnings);
+  return h("div.stack", top, facts(figures(view, time)), warnings, cards(view, time), readings(view.readings));
+}
+
+/** What was read from each log. Results stored without that have no such card. */
+function readings(all = []) {
+  const text = (words) => h("span.wraps", words);
+  const row = ({ name, rows, inputs, outputs, sample_time: period, sample_time_source: source, notes }, k) => [
+    name || `Log ${k + 1}`,
+    count(rows),
+    text(names(inputs, 8) || "None"),
+    text(names(outputs, 8)),
+    text(period ? `${duration(period)}, from ${source}` : "Unknown"),
+    text(notes.map(sentence).join(" ")),
+  ];
+  const columns = ["Data", "Rows", "Inputs", "Outputs", "Sample time", "Notes"];
+  return all.length > 0 && card({ title: "What was read" }, table(columns, all.map(row)));
 }

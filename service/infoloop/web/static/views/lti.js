@@ -20,17 +20,18 @@ export function ltiFacts({ result, input_names: inputs }) {
   ];
 }
 
-export function ltiCards({ result, output_names: outputs, input_names: inputs }, clock) {
+export function ltiCards({ result, output_names: outputs, input_names: inputs, environments: labels }, clock) {
+  const names = result.lengths.map((_, k) => labels?.[k] ?? String(k));
   return [
-    controls(result, inputs, clock),
-    h("div.halves", environments(result, inputs), shown(polesCard(clock), result.responses.poles)),
+    controls(result, inputs, names, clock),
+    h("div.halves", environments(result, inputs, names), shown(polesCard(clock), result.responses.poles)),
     shown(responsesCard(outputs, inputs, clock, false), result.responses),
   ];
 }
 
-function controls({ controls: values, stride, lengths, reliability }, inputs, clock) {
+function controls({ controls: values, stride, lengths, reliability }, inputs, names, clock) {
   const start = (k) => lengths.slice(0, k).reduce((a, b) => a + b, 0) * clock.period;
-  const rules = lengths.map((_, k) => ({ x: start(k), label: String(k) }));
+  const rules = lengths.map((_, k) => ({ x: start(k), label: names[k] }));
   const x = values[0].map((_, row) => row * stride * clock.period);
   function control(title, k) {
     const known = values[k].some((value) => value != null);
@@ -45,9 +46,9 @@ function controls({ controls: values, stride, lengths, reliability }, inputs, cl
   return card({ title: "Hidden controls", note }, shown(paged("Controls", inputs, 4, control), values));
 }
 
-function environments({ variances, next_environment: next }, inputs) {
+function environments({ variances, next_environment: next }, inputs, names) {
   const row = (name, values) => [name, ...values.map((value) => number(value, 3))];
-  const rows = [...variances.map((values, k) => row(String(k), values)), row("Best to add next", next)];
+  const rows = [...variances.map((values, k) => row(names[k], values)), row("Best to add next", next)];
   const note = "The variance of each control. Controls are told apart where their variances change differently.";
   return card({ title: "Environments", note }, table(["Environment", ...inputs], rows));
 }
