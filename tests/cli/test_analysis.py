@@ -66,17 +66,42 @@ def test_experiments_are_matched_by_column_name():
     ("line", "status", "cause"),
     [
         ("fit run.csv", 1, "which of 'power', 'temperature'"),
-        ("fit run.csv --inputs volts", 1, "no column 'volts'"),
+        ("fit run.csv --inputs volts", 1, "run.csv: there is no column 'volts'"),
         ("fit run.csv --inputs power --order -1", 2, "--order: Input should be greater"),
         ("fit run.csv --inputs power --model model.txt", 2, "must end in .json or .npz or .mat"),
         ("isa run.csv --sources run.csv", 2, "would be overwritten"),
         ("isa run.csv --dims 2,x", 2, "--dims"),
-        ("lti-ica run.csv", 1, "no environment labels"),
+        ("lti-ica run.csv", 1, "run.csv: the rows have no environment labels"),
         ("lti-ica run.csv run.csv --mean 0,0", 2, "once for each"),
     ],
 )
 def test_mistakes_are_named(line, status, cause):
     assert cause in infoloop(line, status)
+
+
+def test_a_serial_log_is_in_samples_until_its_unit_is_given():
+    x, u = heater()
+    write_csv("serial.csv", Timestamp=4720 + 20 * np.arange(len(x)), power=u, temperature=x)
+    line = ["fit", "serial.csv", "--inputs", "power"]
+    run = CliRunner().invoke(main, line)
+    assert "one every" not in run.stdout
+    assert "unknown_time_unit" in run.stderr
+    for option, source in (
+        (["--time", "Timestamp (ms)"], "column 'Timestamp', in ms"),
+        (["--sample-time", ".02"], "the"),
+    ):
+        run = CliRunner().invoke(main, line + option)
+        assert f"400, one every 0.02 s (from {source}" in run.stdout
+        assert "time_unit" not in run.stderr
+
+
+def test_an_uneven_log_is_resampled_at_the_rate_of_the_one_before():
+    x, u = heater(2000, seed=1)
+    kept = (np.diff(u[:, 0], prepend=0) != 0) | (np.random.default_rng(0).random(len(x)) < 0.4)
+    write_csv("busy.csv", time=np.flatnonzero(kept) / 2, power=u[kept], temperature=x[kept])
+    result = json.loads(infoloop("fit run.csv busy.csv --inputs power --json"))
+    assert (gain(result["state_space"]), result["sample_time"]) == (pytest.approx(GAIN, rel=0.01), 0.5)
+    assert result["warnings"][0]["message"].startswith("busy.csv: the times in column 'time' are unevenly spaced")
 
 
 def test_isa_applies_its_result_to_another_file():

@@ -11,3 +11,11 @@ def test_uploads_from_the_command_line(server, tmp_path):
     assert "there is no upload" in uploads("delete", id, "misspelt", "--yes").stderr
     assert uploads("delete", id, id, "--yes").exit_code == 0
     assert id not in uploads("list").stdout
+
+
+def test_a_refusal_names_the_file(server, tmp_path):
+    (tmp_path / "words.csv").write_text("only words")
+    assert (
+        "words.csv: the file holds no rows"
+        in infoloop("uploads", "add", tmp_path / "words.csv", "--url", server.url).stderr
+    )

@@ -269,6 +269,21 @@ def test_small_files_that_would_unpack_to_gigabytes_are_refused(matlab, tmp_path
         read((tmp_path / "log.mat").read_bytes())
 
 
+def test_long_texts_count_towards_what_parquet_unpacks_to(monkeypatch):
+    content = saved(pl.DataFrame({"level": X, "note": [str(k) * 50_000 for k in range(ROWS)]}).write_parquet)
+    monkeypatch.setattr(limits, "MAX_UNPACKED_BYTES", 10 * len(content))
+    with pytest.raises(DataError, match=r"unpacks to 5,50\d,\d+ bytes"):
+        read(content)
+
+
+def test_a_time_vector_times_only_vectors_of_about_its_length():
+    table = read(saved(savemat, {"t": T[:-1], "u": U[:-1], "y": X, "other": np.r_[X, X]}))
+    assert select(table, ["u"], ["y"]).sample_time == 0.25
+    assert select(table, outputs=["other"]).sample_time is None
+    with pytest.raises(DataError, match="'other' has no times"):
+        select(table, ["u"], ["other"])
+
+
 def test_a_matlab_file_cannot_reach_into_another(matlab, tmp_path):
     matlab(WORKSPACES["vectors"], "v7.3")
     with h5py.File(tmp_path / "log.mat", "a") as file:

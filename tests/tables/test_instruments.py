@@ -145,6 +145,17 @@ HISTORIANS = {
         ],
     ),
     "one tag a row, no header": ([], [row for _, t, u, x in LOG for row in (f"{t},FC-101,{u}", f"{t},TI-102,{x}")]),
+    "one tag a row, under other words": (
+        ["Zeit;Messstelle;Wert"],
+        [f"{t};FC-101;{u}" for _, t, u, _ in LOG] + [f"{t};TI-102;{x}" for _, t, _, x in LOG],
+    ),
+    "a tag above each time column": (
+        ["FC-101,,TI-102,"],
+        [
+            (f"{STAMPS[20 * k]:%d-%b-%y %X},{U[20 * k]}" if k < 10 else ",") + f",{t:%d-%b-%y %X},{x}"
+            for k, t, _, x in LOG
+        ],
+    ),
     "a time column for each tag": (
         ["Time,FC-101,Time,TI-102"],
         [(f"{STAMPS[20 * k]},{U[20 * k]}" if k < 10 else ",") + f",{t},{x}" for k, t, _, x in LOG],
@@ -293,3 +304,25 @@ def test_a_number_for_the_time_of_day_passes_midnight(name, times):
 def test_environments_keep_their_labels(labels):
     record = select(read(["run,a"], [f"{labels[k // 70]},{x}" for k, _, _, x in LOG]), environment="run")
     assert [(*part.labels, part.x[0, 0]) for part in record.environments()] == [*zip(labels, X[::70], strict=True)]
+
+
+def test_a_name_beside_two_signals_is_no_tag():
+    assert_is_the_log(
+        select(read(["time,name,drive,value"], [f"{t},rig,{u},{x}" for _, t, u, x in LOG]), ["drive"]), 10
+    )
+
+
+def test_an_output_that_is_missing_in_every_fifth_row_keeps_the_clock():
+    record = select(read(["Time,a,b"], [f"{t},{u},{'' if k % 5 == 2 else x}" for k, t, u, x in LOG]), ["a"])
+    assert_is_the_log(record, 10, np.where(np.arange(ROWS) % 5 == 2, np.nan, X))
+
+
+def test_spoiled_rows_at_the_top_of_a_file_with_no_header_are_not_its_title():
+    with pytest.raises(DataError, match=r"column '3', line 1: '0\.5-' is not a number"):
+        select(read([f"{k / 4},{u},{'0.5-' if k < 3 else x}" for k, _, u, x in LOG]))
+
+
+@pytest.mark.parametrize(("name", "sample_time"), [("ms", 0.02), ("currentMillis", 0.02), ("Time (samples)", None)])
+def test_other_names_for_a_clock(name, sample_time):
+    record = select(serial(20 * np.arange(ROWS), name))
+    assert (record.sample_time, record.output_names) == (sample_time, ("PWM", "RPM"))

@@ -146,7 +146,7 @@ def _elapsed(cells: pl.Series, name: str) -> Array | None:
 
 def _plain(cell: str) -> str:
     cell = unicodedata.normalize("NFKC", cell).replace("\N{MINUS SIGN}", "-").strip()
-    return re.sub(_LOOSE_SIGN, r"\1", cell)
+    return re.sub(_LOOSE_SIGN, r"\1", cell) if " " in cell else cell
 
 
 def _normalised(cells: pl.Series) -> pl.Series:

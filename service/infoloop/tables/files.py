@@ -21,7 +21,7 @@ _MATLAB = re.compile(rb"MATLAB [57]\.[03]|[\0-\x34]\0\0\0.{8}[\0\1]\0\0\0[\1-\x7
 _EDF = re.compile(rb"(?:0 {7}|\xffBIOSEMI)[^\n]{160}\d\d\D\d\d\D..\d\d\D\d\d\D\d\d")
 # An object that closes on the first of several lines is only the title of a text table.
 _JSON = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"(?![^\n]*\}\s*\n\s*\S)')
-# In microseconds. A timestamp before 1980 is a time of day or a duration.
+# In microseconds. A timestamp this near to zero is a time of day or a duration.
 _DECADE = 3.2e14
 
 
@@ -89,7 +89,7 @@ def _read(stream: IO[bytes], sheet: str | None, decimal: Literal[".", ","] | Non
 
         with _reading("EDF file"):
             return read_edf(stream)
-    if _JSON.match(magic):
+    if _JSON.match(magic) or re.search(rb'ward"\s*:\s*\[', magic):
         from infoloop.tables.formats.sysid import read_sysid
 
         with _reading("SysId JSON file"):
@@ -105,12 +105,12 @@ def _in_seconds(table: Table) -> Table:
     """Readers give timestamps in microseconds. Counted from the file's first date, seconds keep all their digits."""
     stamps = [each.values for each in (*table.columns, *table.clocks) if each.kind == "timestamp" and len(each.values)]
     firsts = {id(values): values[np.isnan(values).argmin()] for values in stamps}
-    origin = next((first for first in firsts.values() if first > _DECADE), 0.0)
+    origin = next((first for first in firsts.values() if abs(first) > _DECADE), 0.0)
 
     def converted(column: Column) -> Column:
         if (first := firsts.get(id(column.values))) is None:
             return column
-        return replace(column, values=(column.values - (origin if first > _DECADE else 0)) / 1e6)
+        return replace(column, values=(column.values - (origin if abs(first) > _DECADE else 0)) / 1e6)
 
     return replace(table, columns=tuple(map(converted, table.columns)), clocks=tuple(map(converted, table.clocks)))
 
@@ -123,7 +123,10 @@ def _reading(what: str) -> Iterator[None]:
             yield
     except DataError:
         raise
-    except Exception as error:
+    except BaseException as error:
+        # Those written in Rust panic, which is no `Exception`.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         raise DataError("unreadable_file", f"this is not a readable {what}: {str(error)[:200]}") from error
 
 

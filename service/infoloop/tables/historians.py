@@ -9,8 +9,8 @@ import numpy as np
 from infoloop.arrays import Mask
 from infoloop.tables.logs import LogColumns
 from infoloop.tables.names import split_unit
-from infoloop.tables.table import MAX_COLUMNS, Column, Signal, Table, assemble, check_size
-from infoloop.tables.times import is_named_time
+from infoloop.tables.table import Column, Signal, Table, assemble, check_size
+from infoloop.tables.times import is_named_time, is_time_name
 
 _QUALITY = re.compile(r"(?i).*(?:quality|status)(?: ?code)?[ _.]?\d*|(?:.*[ _.])?(?:qual|stat|q)|\d+")
 _GOOD = re.compile(r"(?i)g|good.*|ok|normal|valid")
@@ -20,7 +20,8 @@ _TAG = re.compile(
     r"(?i)_?(?:tag|point|signal|channel|variable|item|sensor|field|metric|parameter|entity|node)?"
     r"[ _]?(?:name|id|index)?|key|topic|fqn"
 )
-_VALUE = re.compile(r"(?i)_?(?:(?:tag|point|data|num(?:eric)?)[ _]?)?(?:val(?:ue)?|reading|state)")
+# The other numbers that come with a value. Any further one would be a signal, and the table no list of tags.
+_ABOUT_A_VALUE = re.compile(r"(?i).*(?:quality|status|flags?|id|index)|table|marker|millitm|questionable|substituted")
 
 
 def untangled(table: Table) -> Table:
@@ -64,17 +65,19 @@ def _bad_rows(column: Column) -> Mask | None:
 
 def _unstacked(table: Table, clocks: list[int]) -> Table | None:
     """A column for each tag, if the rows are time, tag and value."""
-    others = [column for k, column in enumerate(table.columns) if k not in clocks]
-    numeric = [column for column in others if column.kind == "number" and not _is_tag(column)]
-    values = [column for column in numeric if _VALUE.fullmatch(split_unit(column.name)[0])] or numeric
-    texts = [column for column in others if column.kind == "text" and _bad_rows(column) is None]
-    tags = [column for column in others if _is_tag(column)] or [column for column in texts if _takes_turns(column)]
-    if not clocks or len(values) != 1 or not tags:
-        return None
-    tag, (value,) = min(tags, key=lambda column: column.kind != "text"), values
-    if tag.kind == "number" and not _VALUE.fullmatch(value.name):
+    if not clocks:
         return None
     clock = max((table.columns[k] for k in clocks), key=lambda column: len(np.unique(column.values[:1000])))
+    others = [column for k, column in enumerate(table.columns) if k not in clocks]
+    numeric = [each for each in others if each.kind == "number" and not _ABOUT_A_VALUE.fullmatch(each.name)]
+    values = [column for column in numeric if not _is_tag(column) and not np.isnan(column.values).all()]
+    if len(values) != 1:
+        return None
+    texts = [column for column in others if column.kind == "text" and _bad_rows(column) is None]
+    tags = [column for column in others if _is_tag(column)] or [each for each in texts if _shares_time(each, clock)]
+    if not tags:
+        return None
+    tag, (value,) = min(tags, key=lambda column: column.kind != "text"), values
     wide = assemble(_by_tag(tag, value, clock))
     note = f"each of the {len(table.lines):,} rows holds one value, of the tag in column {tag.name!r}"
     return replace(table, columns=wide.columns, lines=wide.lines, clocks=wide.clocks, notes=(*table.notes, note))
@@ -95,16 +98,19 @@ def _by_tag(tag: Column, value: Column, clock: Column) -> Iterator[Signal]:
 
 
 def _is_tag(column: Column) -> bool:
-    named = _TAG.fullmatch(column.name) and column.name.lower() not in ("id", "index")
-    if not named or column.kind == "timestamp" or np.isnan(column.values).all():
+    if not _TAG.fullmatch(column.name) or column.kind == "timestamp" or np.isnan(column.values).all():
         return False
     return column.kind == "text" or (not (column.values % 1 > 0).any() and column.name.lower().startswith("tag"))
 
 
-def _takes_turns(column: Column) -> bool:
-    """Tags change from row to row, where the labels of runs last."""
-    few = 1 < len(column.labels) <= min(MAX_COLUMNS, len(column.values) / 10)
-    return bool(few and np.mean(np.abs(np.diff(column.values)) > 0) > 0.1)
+def _shares_time(column: Column, clock: Column) -> bool:
+    """Tags take turns from row to row, or each go through the same dates. The labels of runs do neither."""
+    if not 1 < len(column.labels) <= len(column.values) / 10:
+        return False
+    changes = np.abs(np.diff(column.values)) > 0
+    steps = np.nan_to_num(np.diff(clock.values))
+    again = clock.kind == "timestamp" and (steps[changes] * np.median(steps) < 0).any()
+    return bool(again or changes.mean() > 0.1)
 
 
 def _with_own_clocks(table: Table, clocks: list[int]) -> Table | None:
@@ -119,6 +125,12 @@ def _with_own_clocks(table: Table, clocks: list[int]) -> Table | None:
         return None
     if all(np.array_equal(columns[k].values, columns[0].values, equal_nan=True) for k in clocks):
         return None
-    timed = assemble((column, columns[min(k - k % width, clocks[-1])]) for k, column in enumerate(columns))
+    signals = [(column, columns[min(k - k % width, clocks[-1])]) for k, column in enumerate(columns)]
+    for k in clocks:
+        # A tag's name may stand above its times, and none above its values.
+        if columns[k + 1].name.isdigit() and not (columns[k].name.isdigit() or is_time_name(columns[k].name)):
+            times = replace(columns[k], name=f"{columns[k].name} time")
+            signals[k : k + 2] = (times, times), (replace(columns[k + 1], name=columns[k].name), times)
+    timed = assemble(signals)
     note = "each signal is timed by the time column to its left"
     return replace(table, columns=timed.columns, clocks=timed.clocks, notes=(*table.notes, note))

@@ -25,8 +25,10 @@ ERROR_VALUE = r"^\s*#(?:N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!|#{3,}[,;\t])"
 DATE_THEN_TIME = r"(\d[-/.]\d+[-/.]\d+) (\d+:\d)"
 
 _SEPARATORS = ("\t", ";", "|", ",", WHITESPACE)
+_COMMENT = re.compile(COMMENT)
 _DIGIT = re.compile(r"\d")
 _WORD_FIRST = re.compile(r'"?[A-Za-z]')
+_SPOILED = re.compile(r"#|\W*\d|.*\d[.,]\d")
 _MARGIN_ROWS = 100
 _Kinds = Sequence[Kind | None]
 _Item = TypeVar("_Item")
@@ -113,7 +115,7 @@ def _kind(cells: Sequence[str]) -> Kind:
 
 def is_comment(line: str) -> bool:
     """Whether a line starts with the mark of a comment."""
-    return bool(re.match(COMMENT, line)) and not re.match(ERROR_VALUE, line)
+    return bool(_COMMENT.match(line)) and not re.match(ERROR_VALUE, line)
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -139,12 +141,18 @@ def _separator(body: Sequence[str]) -> str:
 
 
 def _first_row(lines: Sequence[str], content: Sequence[int], separator: str, kinds: _Kinds) -> int:
-    """The first line of numbers alone, or an earlier one that has settings beside its numbers and leads up to it."""
+    """The first line of numbers alone, or an earlier one that leads up to it with settings or a spoiled number."""
     strict: _Kinds = [kind or "number" for kind in kinds]
     first = next((n for n, k in enumerate(content) if _is_data(split(lines[k], separator), strict, separator)), None)
     if first is None:
         raise DataError("empty_table", "no line of the file is a whole row of numbers")
-    while first and _is_data(split(lines[content[first - 1]], separator), kinds, separator):
+    while first:
+        row = split(lines[content[first - 1]], separator)
+        cells = [cell for cell, kind in zip(row, kinds, strict=False) if kind == "number"]
+        spoiled = [cell for cell in cells if classify(cell) == "text"]
+        like_data = 2 * len(spoiled) < len(cells) == kinds.count("number") and all(map(_SPOILED.match, spoiled))
+        if not (_is_data(row, kinds, separator) or (spoiled and like_data)):
+            break
         first -= 1
     return content[first]
 

@@ -91,6 +91,7 @@ def _clocks(table: Table, free: Sequence[int], outputs_chosen: bool) -> list[int
     named = [k for k in free if is_named_time(columns[k])]
     named.sort(key=lambda k: -len(np.unique(columns[k].values[:1000])))
     numeric = [k for k, column in enumerate(columns) if column.kind == "number" and column.clock is None]
+    numeric = [k for k in numeric if not np.isnan(columns[k].values[:2]).all()]
     own = {k: table.clocks[clock] for k in free if (clock := columns[k].clock) is not None and k not in named}
     counters = [k for k, clock in own.items() if np.array_equal(columns[k].values, clock.values)]
     for k in (k for k in numeric if k in free and k not in named):

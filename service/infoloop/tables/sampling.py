@@ -16,7 +16,7 @@ from infoloop.notices import DataError, Notice, listed
 from infoloop.tables import resampling
 from infoloop.tables.clock import Pace, find_pace, spread
 from infoloop.tables.resampling import Samples
-from infoloop.tables.table import Column
+from infoloop.tables.table import Column, padded
 
 
 class Channels(NamedTuple):
@@ -47,7 +47,8 @@ def side_by_side(channels: Channels, times: Array | None, name: str = "", period
     """Columns whose rows belong together. `name` is their clock's, and `period` is the one to resample at, if any."""
     # Shorter columns beside longer ones end in empty cells, which are no samples.
     count = max(filled_length(column.values) for column in (*channels.outputs, *channels.inputs))
-    times = None if times is None else _without_holes(times[:count])
+    channels = Channels(*([replace(each, values=padded(each.values, count)) for each in role] for role in channels))
+    times = None if times is None else _without_holes(padded(times, count)[:count])
     backwards = times is not None and _runs_backwards(times)
 
     def ordered(values: NDArray[Any]) -> NDArray[Any]:
@@ -145,8 +146,13 @@ def _rows_that_set_the_pace(times: Array, measured: Mask, name: str) -> tuple[Ma
     if len(rows) < 2 or len(rows) > rows[-1] - rows[0]:
         return slice(None), pace
     own = find_pace(times[rows], name)
-    steadier = own.even and own.gaps.sum() <= pace.gaps.sum()
+    steadier = own.even and own.gaps.sum() <= pace.gaps.sum() and _jitter(times[rows], own) < _jitter(times, pace)
     return (measured, own) if steadier or not pace.even or 2 * len(rows) < rows[-1] - rows[0] else (slice(None), pace)
+
+
+def _jitter(times: Array, pace: Pace) -> float:
+    steps = np.diff(times)[~pace.gaps[1:]]
+    return float(steps.std() / steps.mean()) if steps.any() else np.inf
 
 
 def _changes(values: NDArray[Any]) -> Mask:

@@ -134,13 +134,13 @@ def assemble(signals: Iterable[Signal]) -> Table:
     if not (rows := max((len(column.values) for column in columns), default=0)):
         raise DataError("empty_table", "the file holds no vector or matrix of real numbers")
     check_size(rows, sum(column.clock is None for column in columns))
-    padded = (
-        replace(column, values=np.pad(column.values, (0, short), constant_values=np.nan))
-        if column.clock is None and (short := rows - len(column.values))
-        else column
-        for column in columns
-    )
-    return Table(tuple(padded), np.arange(1, rows + 1), clocks=tuple(clocks))
+    columns = [replace(each, values=padded(each.values, rows)) if each.clock is None else each for each in columns]
+    return Table(tuple(columns), np.arange(1, rows + 1), clocks=tuple(clocks))
+
+
+def padded(values: Array, rows: int) -> Array:
+    """With missing values at the end, if there are fewer than `rows`."""
+    return np.pad(values, (0, rows - len(values)), constant_values=np.nan) if len(values) < rows else values
 
 
 def even_clock(source: str, rows: int, period: float, start: float = 0.0) -> Column:

@@ -124,6 +124,8 @@ class _Reader:
         numeric = [str(k) for k, field in enumerate(fields) if field.kind == "number"]
         if not numeric or (comma and b"." in block) or (separator == WHITESPACE and len(numeric) < len(fields)):
             return False
+        if (quoted := b'"' in block) and block.count(b'"') % 2:
+            return False
         schema = {str(k): pl.Float64 if field.kind == "number" else pl.String for k, field in enumerate(fields)}
         try:
             frame = pl.read_csv(
@@ -134,9 +136,9 @@ class _Reader:
                 decimal_comma=comma,
                 missing_columns="insert",
             )
-        except pl.exceptions.PolarsError:
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
             return False
-        if b'"' in block and len(frame) != block.count(b"\n") + (not block.endswith(b"\n")):
+        if quoted and len(frame) != block.count(b"\n") + (not block.endswith(b"\n")):
             return False
         # Blank lines and remarks leave rows with no number.
         holes = [frame[name].null_count() for name in numeric]

@@ -94,7 +94,7 @@ def unit_of_time(clock: Column, given: str = "") -> Unit:
         return Unit(1.0)
     stem, unit = _stem_and_unit(clock.name.lower())
     name = _TIME_NAME.fullmatch(stem)
-    unit = given or unit or (name and name[1]) or (_suffix(stem) if _suffix(stem) in SECONDS else "")
+    unit = given or unit or (name and name[1]) or _suffix(stem)
     times = clock.values[:_JUDGED_ROWS][~np.isnan(clock.values[:_JUDGED_ROWS])]
     if unit in SECONDS:
         daily = 0 <= np.fmin.reduce(clock.values) <= 0.01 * DAY / SECONDS[unit]
@@ -117,7 +117,7 @@ def unit_of_time(clock: Column, given: str = "") -> Unit:
             return Unit(DAY, "read as fractions of a day", doubt, cycle=1.0)
     whole = not (times % 1).any()
     is_axis = (stem.isdigit() or stem == "x") and not (whole and np.median(steps) == 1)
-    if not (name or is_axis or "time" in stem):
+    if unit or not (name or is_axis or "time" in stem):
         return Unit(None)
     return _without_unit(clock, times, period, whole)
 
@@ -155,6 +155,6 @@ def _stem_and_unit(name: str) -> tuple[str, str]:
 
 
 def _suffix(stem: str) -> str:
-    """The last word of a name such as `uptime_ms`."""
-    words = re.split(r"[_ ]", stem.lower())
-    return words[-1] if len(words) > 1 else ""
+    """The unit that ends a name such as `uptime_ms`, `currentMillis` or `ms`, if any."""
+    words = (re.split(r"[_ ]", stem.lower())[-1], stem.lower()[-6:])
+    return next((word for word in words if word in SECONDS and len(stem) > 1), "")

@@ -53,14 +53,23 @@ def logged_rows(table: Table, log: LogColumns, channels: Channels) -> tuple[Rows
 def _clocks(table: Table, roles: Roles, channels: Channels) -> list[Column]:
     """The clock of each channel, or none at all."""
     own = [*{column.clock for column in channels.all() if column.clock is not None}]
-    if not own or (roles.clock_chosen and len(own) == 1):
-        return [table.columns[k] for k in roles.clock] * len(channels.all())
-    if roles.clock_chosen:
+    if roles.clock_chosen and len(own) > 1:
         raise DataError("invalid_request", "each of these signals has its own times; leave time out")
+    if roles.clock_chosen or not own:
+        # A time vector that belongs to other signals times these only if it is about as long.
+        shared = [table.columns[k] for k in roles.clock]
+        fitting = [
+            each for each in shared if roles.clock_chosen or each.clock is None or _fits(channels.outputs[0], each)
+        ]
+        return fitting * len(channels.all())
     for column in channels.all():
-        if column.clock is None and [len(table.clocks[k].values) for k in own] != [filled_length(column.values)]:
+        if column.clock is None and (len(own) > 1 or not _fits(column, table.clocks[own[0]])):
             raise DataError("bad_shape", f"column {column.name!r} has no times, and its rows do not match the others'")
     return [table.clocks[own[0] if column.clock is None else column.clock] for column in channels.all()]
+
+
+def _fits(column: Column, clock: Column) -> bool:
+    return abs(filled_length(column.values) - len(clock.values)) <= len(clock.values) / 10
 
 
 def _in_one_unit(clocks: Sequence[Column], unit: Unit, given: str) -> list[Array]:

@@ -1,6 +1,7 @@
 """The JSON of WPILib's SysId, and of frc-characterization before it: up to four tests, each a list of rows."""
 
 import codecs
+import io
 from dataclasses import replace
 from typing import IO
 
@@ -8,7 +9,7 @@ import numpy as np
 import orjson
 
 from infoloop.notices import DataError
-from infoloop.tables.table import Table, assemble, check_size, check_unpacked, number_column
+from infoloop.tables.table import Table, assemble, check_size, number_column
 
 _TESTS = ("slow-forward", "slow-backward", "fast-forward", "fast-backward")
 _SIDES = [f"{side} {name}" for name in ("voltage", "position", "velocity") for side in ("left", "right")]
@@ -19,13 +20,14 @@ _CHARACTERIZATION = {
     9: ["battery", "autospeed", *_SIDES],
     10: ["battery", "autospeed", *_SIDES, "angle"],
 }
-# Parsed JSON takes about this many times the memory of its text.
-_GROWTH = 16
+# Parsed, JSON takes over ten times the memory of its text.
+_MAX_BYTES = 2**27
 
 
 def read_sysid(stream: IO[bytes]) -> Table:
     """The tests follow each other as separate runs. The voltages are the inputs."""
-    check_unpacked(_GROWTH * stream.seek(0, 2))
+    if stream.seek(0, io.SEEK_END) > _MAX_BYTES:
+        raise DataError("too_large", f"JSON may have {_MAX_BYTES:,} bytes; save a longer log as CSV")
     stream.seek(0)
     file = orjson.loads(stream.read().removeprefix(codecs.BOM_UTF8))
     if not (tests := {name: np.array(file[name], float) for name in _TESTS if file.get(name)}):

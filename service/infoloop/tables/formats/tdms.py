@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from nptdms import TdmsChannel, TdmsFile, TdmsGroup
 
-from infoloop.notices import DataError
+from infoloop.notices import DataError, Notice
 from infoloop.tables.formats.arrays import by_shortest_names
 from infoloop.tables.formats.frames import columns_of_frame
 from infoloop.tables.names import with_unit
@@ -29,7 +29,10 @@ def read_tdms(stream: IO[bytes]) -> Table:
     check_size(sum(map(len, channels)), 1)
     origin = min(filter(None, map(_start, channels)), default=None)
     stream.seek(0)
-    return by_shortest_names(signal for group in TdmsFile.read(stream).groups() for signal in _signals(group, origin))
+    file = TdmsFile.read(stream)
+    table = by_shortest_names(signal for group in file.groups() for signal in _signals(group, origin))
+    cut = Notice("lost_rows", "the file ends in the middle of its last segment, as when a recording is broken off")
+    return replace(table, warnings=(cut,)) if file.file_status.incomplete_final_segment else table
 
 
 def _signals(group: TdmsGroup, origin: np.datetime64 | None) -> Iterator[Signal]:

@@ -24,14 +24,13 @@ def read_workbook(stream: IO[bytes], sheet: str | None, decimal: DecimalMark | N
     book = CalamineWorkbook.from_filelike(stream)
     if sheet is not None and sheet not in book.sheet_names:
         raise DataError("unknown_sheet", f"there is no sheet {sheet!r}; the sheets are {book.sheet_names}")
-    sheets = []
-    for name in book.sheet_names if sheet is None else [sheet]:
-        sheets.append(book.get_sheet_by_name(name, load_merged_cells=False))
-        check_size(sheets[-1].total_height, sheets[-1].total_width)
+    names = book.sheet_names if sheet is None else [sheet]
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=False) for name in names]
     if len(tables := [each for each in sheets if _holds_table(each)]) > 1:
         choices = listed((f"{each.name!r} ({each.height:,} rows)" for each in tables), 30)
         raise DataError("ambiguous_file", f"the workbook has tables on the sheets {choices}; set sheet to one")
     chosen = max(tables or sheets, key=lambda each: each.height)
+    check_size(chosen.total_height, chosen.total_width)
     text = io.StringIO()
     rows = chosen.to_python(skip_empty_area=False)
     csv.writer(text, delimiter="\t", lineterminator="\n").writerows(map(_cell_text, row) for row in rows)
