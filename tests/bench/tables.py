@@ -25,6 +25,7 @@ READERS = {
 
 
 def processor_seconds(name, path):
+    READERS[name](path.with_name("warm.csv"))  # Imports are no part of reading.
     start = time.process_time()
     READERS[name](path)
     return time.process_time() - start
@@ -36,6 +37,7 @@ def rows(quick):
         for count in (10_000, 100_000) if quick else (100_000, 1_000_000):
             channels = pl.from_numpy(np.random.default_rng(0).standard_normal((count, 10)))
             channels.insert_column(0, pl.Series("time", np.arange(count) / 100)).write_csv(path)
+            channels.head(100).write_csv(path.with_name("warm.csv"))
             for name in READERS:
                 seconds, megabytes = in_fresh_process(processor_seconds, name, path)
                 yield {"rows": count, "reader": name, "processor time": duration(seconds), "peak MB": megabytes}

@@ -66,7 +66,8 @@ class Uploads:
         self._clerks = clerks
 
     async def add(self, name: str, content: bytes, sheet: str | None, decimal: Literal[".", ","] | None) -> Upload:
-        upload, table = await self._clerks.call(_read, uuid.uuid4().hex, name, content, sheet, decimal)
+        with naming(name):
+            upload, table = await self._clerks.call(_read, uuid.uuid4().hex, name, content, sheet, decimal)
         await asyncio.to_thread(blobs.put, self._database, _key(upload.id), table)
         await self._database.call(uploads.add, self._database, upload.id, orjson.dumps(upload).decode())
         return upload
@@ -107,7 +108,7 @@ def _no_upload(id: str) -> NotFound:
 def _read(
     id: str, name: str, content: bytes, sheet: str | None, decimal: Literal[".", ","] | None
 ) -> tuple[Upload, bytes]:
-    table = read_table(io.BytesIO(content), name=name, sheet=sheet, decimal=decimal)
+    table = read_table(io.BytesIO(content), sheet=sheet, decimal=decimal)
     return _describe(id, name, table), archives.pack(table)
 
 
