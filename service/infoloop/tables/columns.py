@@ -39,7 +39,7 @@ class ColumnReader:
         """The column, with timestamps in microseconds."""
         cells, kind = pl.concat(part.rename("") for part in self._parts), self._field.kind
         self._parts = []
-        if kind == "text" and meaning.numbers(cells, decimal, "").count() > len(cells) / 20:
+        if kind == "text" and meaning.numbers(cells, decimal, "").count() > min(len(cells) / 20, cells.count() / 2):
             cells, kind = self._numbers(cells, lines, decimal), "number"
         if kind == "number":
             column = number_column(self._name, cells.to_numpy(), lines, self._fault)

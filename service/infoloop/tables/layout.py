@@ -90,19 +90,29 @@ def find_layout(lines: Sequence[str], separator: str | None = None) -> Layout:
     check_size(0, width)
 
     top = [lines[k] for k in content if k >= start][:_MARGIN_ROWS]
-    early = _columns([split(line, separator) for line in top], width) if not all(_pad(judged, width, None)) else []
+    judged = _pad(judged, width, None)
+    if not all(judged):
+        early = _columns([split(line, separator) for line in top], width)
+        columns = [columns[k] if kind else early[k] for k, kind in enumerate(judged)]
+    fields = _fields(_pad(names, width, ""), _pad(aliases, width, ()), judged, columns)
+    if any(field.kind == "settings" for field in fields):
+        stated += stated_in(top, separator)
+    return Layout(separator, start, tuple(fields), next(iter(stated), None), tuple(lines[:start]))
+
+
+def _fields(
+    names: Sequence[str], aliases: Sequence[tuple[str, ...]], kinds: _Kinds, columns: Sequence[Sequence[str]]
+) -> list[Field]:
+    """Of the columns that end early, one with the names of settings starts a list of them."""
     fields: list[Field] = []
-    for k, (name, kind) in enumerate(zip(_pad(names, width, ""), _pad(judged, width, None), strict=True)):
-        cells = columns[k] if kind else early[k]
+    for name, called, kind, cells in zip(names, aliases, kinds, columns, strict=True):
         after_settings = bool(fields) and fields[-1].kind == "settings"
         if not kind and (after_settings or any(map(is_setting, cells)) or (not name and _kind(cells) == "text")):
             fields.append(Field("", "settings", "", ()))
         else:
-            unit = _commonest([unit_of(cell) for cell in cells], "")
-            fields.append(Field(with_unit(name, unit), _kind(cells), unit, _pad(aliases, width, ())[k]))
-    if any(field.kind == "settings" for field in fields):
-        stated += stated_in(top, separator)
-    return Layout(separator, start, tuple(fields), next(iter(stated), None), tuple(lines[:start]))
+            unit = _commonest([unit_of(cell) for cell in cells[-9:]], "")
+            fields.append(Field(with_unit(name, unit), kind or _kind(cells), unit, called))
+    return fields
 
 
 def _columns(rows: Sequence[Sequence[str]], width: int) -> list[list[str]]:
@@ -132,6 +142,8 @@ def _separator(body: Sequence[str]) -> str:
     """Of those that split most lines, the one that leaves the least text unexplained."""
 
     def unexplained(separator: str) -> float:
+        if separator != WHITESPACE and not any(separator in line for line in body):
+            return float("inf")
         rows = [split(line, separator) for line in body]
         if 2 * sum(len(row) > 1 for row in rows) <= len(rows):
             return float("inf")

@@ -164,8 +164,8 @@ def check_unpacked(size: int) -> None:
 
 def number_column(name: str, values: Array, lines: Indices | None = None, fault: str | None = None) -> Column:
     """A column of numbers, at fault where one is infinite, or so large that its square would be."""
-    if len(values) and max(np.fmax.reduce(values), -np.fmin.reduce(values)) > MAX_MAGNITUDE:
-        huge = np.abs(values) > MAX_MAGNITUDE
+    within = len(values) and max(values.max(), -values.min()) <= MAX_MAGNITUDE
+    if not within and (huge := np.abs(values) > MAX_MAGNITUDE).any():
         row = huge.argmax()
         fault = fault or f"line {row + 1 if lines is None else lines[row]}: {values[row]:g} is too large; {REMEDY}"
         values = np.where(huge, np.nan, values)
