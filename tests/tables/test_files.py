@@ -5,8 +5,6 @@ from datetime import datetime, timedelta
 import numpy as np
 import pytest
 import xlsxwriter
-from hypothesis import given, settings
-from hypothesis import strategies as st
 from scipy.io import savemat
 
 from infoloop.notices import DataError
@@ -108,15 +106,3 @@ def test_an_archive_is_measured_before_it_is_unpacked(monkeypatch):
     for name in ("xlsx", "npz"):
         with pytest.raises(DataError, match="unpacks to"):
             read(FILES[name])
-
-
-@settings(max_examples=200)
-@given(st.sampled_from(sorted(FILES)), st.integers(20, 6000), st.binary(min_size=1, max_size=4), st.booleans())
-def test_a_damaged_file_gives_a_table_or_a_data_error(name, place, noise, cut):
-    content = FILES[name]
-    place %= len(content)
-    try:
-        table = read(content[:place] + (b"" if cut else noise + content[place + len(noise) :]))
-    except DataError:
-        return
-    assert {len(column.values) for column in table.columns} == {len(table.lines)}

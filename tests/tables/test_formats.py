@@ -23,6 +23,7 @@ from scipy.io.matlab import MatlabObject
 from infoloop.notices import DataError
 from infoloop.tables import table as limits
 from infoloop.tables.records import select
+from tests.tables.test_files import FILES as SIMPLE_FILES
 from tests.tables.test_files import read, saved, workbook
 
 ROWS = 60
@@ -292,10 +293,15 @@ def test_a_matlab_file_cannot_reach_into_another(matlab, tmp_path):
         read((tmp_path / "log.mat").read_bytes())
 
 
-@settings(max_examples=100)
-@given(st.sampled_from(sorted(FILES)), st.integers(20, 6000), st.binary(min_size=1, max_size=4), st.booleans())
+@settings(max_examples=300)
+@given(
+    st.sampled_from(sorted(FILES | SIMPLE_FILES)),
+    st.integers(20, 6000),
+    st.binary(min_size=1, max_size=4),
+    st.booleans(),
+)
 def test_a_damaged_file_gives_a_record_or_a_data_error(name, place, noise, cut):
-    content = FILES[name]
+    content = (FILES | SIMPLE_FILES)[name]
     place %= len(content)
     try:
         record = select(read(content[:place] + (b"" if cut else noise + content[place + len(noise) :])))
