@@ -42,6 +42,9 @@ class Upload:
     inputs: list[str]
     sample_time: float | None
     warnings: list[Notice]
+    sample_time_source: str | None = None
+    notes: Sequence[str] = ()
+    """What was skipped, held or aligned."""
 
     @classmethod
     def parse(cls, body: Mapping[str, Any]) -> "Upload":
@@ -58,6 +61,8 @@ class Upload:
             body["inputs"],
             body["sample_time"],
             warnings,
+            body.get("sample_time_source"),
+            body.get("notes", ()),
         )
 
 
@@ -123,7 +128,8 @@ class Job:
         """What an isa job finds in its own data, or in new `data`: a row for each of the data's.
 
         `groups` are positions in the result's `groups`. The `projection` of one is what the sensors would show of that
-        subspace alone. `controls` are those of an lti-ica job, after a column that numbers the environments.
+        subspace alone. `controls` are those of an lti-ica job, after a column of environments: their labels
+        if those are numbers, and otherwise their positions in the result's `environments`.
         """
         self.wait()
         path, params = f"{self._path}/series/{quote(name, safe='')}", {"format": "npz", "groups": _several(groups)}

@@ -135,7 +135,7 @@ def test_environments_as_arrays_or_as_a_labelled_upload(client, tmp_path):
     x = np.vstack(xs)
     upload = client.upload(write_csv(tmp_path / "all.csv", a=x[:, 0], b=x[:, 1], run=np.repeat([7, 3, 5], len(xs[0]))))
     controls = client.lti_ica(upload, 2, environment="run").series("controls")
-    assert np.bincount(controls[:, 0].astype(int)).tolist() == [len(xs[0]) - 1] * 3
+    assert controls[:, 0].tolist() == np.repeat([7, 3, 5], len(xs[0]) - 1).tolist()
     assert best_correlation(truth, controls[:, 1:]) > 0.99
     with pytest.raises(JobFailed, match="no_environments"):
         client.lti_ica(upload).wait()

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from click.testing import CliRunner
@@ -70,6 +72,19 @@ def test_a_dropped_file_is_fitted(visit, server, heater, tmp_path):
     expect(card(page, "Analyses").get_by_role("row").nth(1)).to_contain_text(f"{MARKUP}.csv")
 
 
+def test_the_unit_of_time_is_chosen_and_the_result_says_what_was_read(visit, server, tmp_path):
+    x, u = logs.heater()
+    page = visit(f"{server.url}/analyse", viewport=TABLET)
+    file = logs.write_csv(tmp_path / "serial.csv", stamp=4720 + 500 * np.arange(len(x)), u=u, x=x)
+    page.get_by_label("Files").set_input_files(file)
+    page.get_by_label("Unit of time").select_option(label="Milliseconds")
+    button(page, "Run").click()
+    expect(card(page, "What was read")).to_contain_text("500 ms, from column 'stamp', in ms as given")
+    assert_fits_the_window(page)
+    page.get_by_role("link", name="Change and run again").click()
+    expect(page.get_by_label("Unit of time")).to_have_value("ms")
+
+
 def test_subspaces_are_separated_and_outlive_their_file(visit, server, mixture):
     page = visit(f"{server.url}/analyse", viewport=TABLET)
     page.get_by_label("Files").set_input_files(mixture)
@@ -95,7 +110,7 @@ def test_hidden_controls_come_from_several_files_or_from_a_column(visit, server,
     outputs, _ = logs.environments()
     page = visit(f"{server.url}/analyse", viewport=TABLET)
     if labelled:
-        x, regime = np.vstack(outputs), np.repeat([1, 2, 3], len(outputs[0]))
+        x, regime = np.vstack(outputs), np.repeat([2, 1, 3], len(outputs[0]))
         files = [logs.write_csv(tmp_path / "all.csv", a=x[:, 0], b=x[:, 1], regime=regime)]
     else:
         files = [logs.write_csv(tmp_path / f"{k}.csv", a=x[:, 0], b=x[:, 1]) for k, x in enumerate(outputs)]
@@ -106,6 +121,7 @@ def test_hidden_controls_come_from_several_files_or_from_a_column(visit, server,
         page.get_by_label("Environment column").select_option("regime")
     button(page, "Run").click()
     expect(fact(page, "Environments")).to_have_text("3")
+    expect(page.get_by_role("rowheader", name=re.compile(r"^\d$"))).to_have_text([*("213" if labelled else "012")])
     assert_drawn(card(page, "Hidden controls"), "input", figure=1)
     assert_fits_the_window(page)
     assert export(page, "Controls", tmp_path).read_text().startswith("environment,")

@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import subprocess
 
@@ -122,6 +123,24 @@ def test_lti_ica_takes_a_file_for_each_environment():
     assert "rank 2 of 2" in summary
     controls = np.loadtxt("u.csv", delimiter=",", skiprows=1)
     assert best_correlation(np.vstack([u[:-1] for u in us]), controls[:, 1:]) > 0.99
+
+
+@pytest.mark.parametrize("labels", [["2", "1", "3"], ["quiet", "=fan", "heater"]])
+def test_lti_ica_keeps_the_labels_of_an_environment_column(tmp_path, labels):
+    parts = list(zip(labels, environments()[0], strict=True))
+
+    def write(parts):
+        (tmp_path / "all.csv").write_text("run,a,b\n" + "".join(f"{run},{a},{b}\n" for run, x in parts for a, b in x))
+
+    write(parts)
+    summary = infoloop("lti-ica all.csv --environment run --controls u.csv --save all.json")
+    assert re.findall(r"variance in environment (\S+)", summary) == labels
+    result = json.loads((tmp_path / "all.json").read_text())
+    assert (result["environments"], np.sum(result["variances"], axis=1).argmin()) == (labels, 0)
+    written = [line.split(",")[0].removesuffix(".0") for line in (tmp_path / "u.csv").read_text().splitlines()[1::1499]]
+    assert written == [label.replace("=", "'=") for label in labels]
+    write([parts[0], (labels[1], parts[1][1][:9]), parts[2]])
+    assert f"environment {labels[1]} needs" in infoloop("lti-ica all.csv --environment run", 1)
 
 
 @pytest.fixture(scope="module", params=["dynamic", "static"])

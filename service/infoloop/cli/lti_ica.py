@@ -49,7 +49,7 @@ def lti_ica(
     if model:
         model.write_bytes(outcome.model(analysis.form(model)))
     if controls:
-        controls.write_bytes(write_series(*outcome.controls(), analysis.form(controls)))
+        controls.write_bytes(write_series(*outcome.controls(), analysis.form(controls), outcome.environments))
 
 
 def _summary(outcome: "Outcome") -> Iterator[str]:
@@ -64,7 +64,7 @@ def _summary(outcome: "Outcome") -> Iterator[str]:
             "Variability": f"rank {variability.rank} of {len(outcome.input_names)}{condition}",
         }
     )
-    rows = {f"variance in environment {k}": row for k, row in enumerate(result.variances)}
+    rows = {f"variance in environment {k}": row for k, row in zip(outcome.environments, result.variances, strict=True)}
     rows |= {"share revealed by the outputs": result.reliability, "variance to try next": result.next_environment}
     yield from grid(
         [["Control", *outcome.input_names], *([label, *map("{:.3g}".format, row)] for label, row in rows.items())]

@@ -132,13 +132,13 @@ def log(client: Client, id: str, output: IO[bytes], format: Literal["csv", "json
 @with_client
 def predict(client: Client, id: str, file: Path, inputs: tuple[str, ...]) -> None:
     """Print, as CSV, what the plant would do under the inputs in FILE, which has a column for each."""
-    from infoloop.tables.files import read_table
+    from infoloop.tables.files import naming, read_table
     from infoloop.tables.names import escape
 
     session = client.attach(id)
-    with file.open("rb") as stream:
+    with file.open("rb") as stream, naming(str(file)):
         table = read_table(stream)
-    columns = [table.columns[k].checked() for k in table.find(inputs or [channel.name for channel in session.inputs])]
+        columns = [table.columns[k].checked() for k in table.find(inputs or [each.name for each in session.inputs])]
     found = session.predict(list(zip(*columns, strict=True)))
     writer = csv.writer(sys.stdout, lineterminator="\n")
     writer.writerow(escape(output.name + end) for end in ("", " lower", " upper") for output in session.outputs)

@@ -81,10 +81,10 @@ def notices(solution: Solution, records: Records, system: SystemDiagnostics, to_
             "the prediction errors are correlated in time, so the model is incomplete: raise the order or n_inputs, "
             "and check that the inputs are white and that the plant is linear over this range",
         )
-    if restless := solution.whiteness.restless:
+    if restless := [records.labels[index] for index in solution.whiteness.restless]:
         yield Notice(
             "unexplained_variance",
-            f"the outputs vary more than the model allows in environment {', '.join(map(str, restless))}: raise "
+            f"the outputs vary more than the model allows in environment {', '.join(restless)}: raise "
             "n_inputs, and check for outliers or for noise that differs between environments",
         )
     for index in solution.unsure_of_phase:

@@ -26,6 +26,8 @@ class Environment:
     """(inputs,), if known."""
     variance: ArrayLike | None = None
     """(inputs,), if known."""
+    label: str | None = None
+    """What messages call it. Left out: its position."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,7 @@ class Records:
     variances: Array
     """Like `means`."""
     input_names: tuple[str, ...] | None
+    labels: tuple[str, ...]
     repairs: tuple[Notice, ...]
     """What was left out as a glitch."""
 
@@ -77,7 +80,8 @@ def as_records(
     if not 1 <= len(environments) <= MAX_ENVIRONMENTS:
         code = "too_large" if environments else "too_few_samples"
         raise DataError(code, f"{len(environments)} environments: give 1 to {MAX_ENVIRONMENTS}")
-    tables = [as_table(environment.x, f"environment {index}: x") for index, environment in enumerate(environments)]
+    labels = tuple(each.label or str(index) for index, each in enumerate(environments))
+    tables = [as_table(each.x, f"environment {label}: x") for label, each in zip(labels, environments, strict=True)]
     series = as_series(tables, output_names=output_names)
     if notices := series.constant_notices():
         raise DataError(notices[0].code, notices[0].message)
@@ -85,15 +89,15 @@ def as_records(
     n_outputs = series.x.shape[1]
     rows, squares, totals = np.zeros(len(tables)), np.zeros(n_outputs), np.zeros(n_outputs)
     repairs: list[Notice] = []
-    for index, table in enumerate(tables):
-        table, glitches = without_leaps(table, [f"in environment {index}, {name!r}" for name in series.output_names])
+    for index, (label, table) in enumerate(zip(labels, tables, strict=True)):
+        table, glitches = without_leaps(table, [f"in environment {label}, {name!r}" for name in series.output_names])
         tables[index], repairs = table, repairs + glitches
         steps, ends = np.diff(table, axis=0), table[1:]
         if np.isnan(steps.sum()):
             complete = ~np.isnan(steps).any(axis=1)
             steps, ends = steps[complete], ends[complete]
         if len(steps) < (needed := 20 + 4 * n_outputs):
-            raise too_few_rows(len(steps), needed, f"environment {index}")
+            raise too_few_rows(len(steps), needed, f"environment {label}")
         rows[index] = len(steps) + 1
         squares += np.einsum("ti,ti->i", steps, steps)
         totals += np.einsum("ti->i", ends)
@@ -114,6 +118,7 @@ def as_records(
         means=_stacked(means, len(tables), n_inputs),
         variances=_audible(_stacked(variances, len(tables), n_inputs)),
         input_names=None if input_names is None else tuple(input_names),
+        labels=labels,
         repairs=tuple(repairs),
     )
 

@@ -59,9 +59,9 @@ def analyse(request: Request, records: Sequence[Record], progress: Progress = No
     if isinstance(request, LtiIcaRequest):
         input_names = input_names or _numbered("u", result.state_space.B.shape[1])
     warnings = dict.fromkeys([*(warning for record in records for warning in record.warnings), *result.warnings])
-    return Outcome(
-        request.kind, replace(result, warnings=tuple(warnings)), first.output_names, input_names, sample_time
-    )
+    result, readings = replace(result, warnings=tuple(warnings)), tuple(record.reading() for record in records)
+    labels = _environment_labels(records) if isinstance(request, LtiIcaRequest) else ()
+    return Outcome(request.kind, result, first.output_names, input_names, sample_time, readings, labels)
 
 
 def _isa(request: IsaRequest, record: Record, shared: dict[str, Any]) -> object:
@@ -100,14 +100,21 @@ def _lti_ica(request: LtiIcaRequest, records: Sequence[Record], shared: dict[str
             "the rows have no environment labels; give a log for each environment, name the environment column, "
             "or run a session with the objective environments",
         )
-    environments = []
+    environments, labels = [], iter(_environment_labels(records))
     for part, record in zip(request.parts(), records, strict=True):
         for spell in record.environments():
             mean, variance = getattr(part, "mean", None), getattr(part, "variance", None)
             if spell.u.size:  # What was applied fixes the order and the scale of the controls.
                 mean, variance = mean or np.nanmean(spell.u, axis=0), variance or np.nanvar(spell.u, axis=0)
-            environments.append(Environment(spell.x, mean, variance))
+            environments.append(Environment(spell.x, mean, variance, next(labels)))
     return lti_ica(environments, request.n_inputs, order=request.order, **shared)
+
+
+def _environment_labels(records: Sequence[Record]) -> tuple[str, ...]:
+    """Those of a labelled log. The environments of several logs are numbered from 0."""
+    if len(records) == 1 and records[0].labels:
+        return records[0].labels
+    return tuple(map(str, range(sum(len(record.labels) or 1 for record in records))))
 
 
 def _from_arrays(part: Data) -> Record:

@@ -13,7 +13,7 @@ from infoloop.notices import DataError
 from infoloop.runtime.jobs import archives
 from infoloop.runtime.jobs.requests import Data, Kind
 from infoloop.tables.exports import ModelFormat, write_model
-from infoloop.tables.records import Record
+from infoloop.tables.records import Reading, Record
 
 Separated = Literal["sources", "noise", "states", "projection"]
 
@@ -29,6 +29,10 @@ class Outcome:
     output_names: tuple[str, ...]
     input_names: tuple[str, ...]
     sample_time: float | None
+    readings: tuple[Reading, ...] = ()
+    """What was read from each log."""
+    environments: tuple[str, ...] = ()
+    """Of lti-ica: what the data call each environment."""
 
     def to_json(self) -> bytes:
         """One object, with the result's fields and the names side by side, and null for NaN."""
@@ -42,7 +46,7 @@ class Outcome:
         fields = archives.unpack(archive)
         module, name = _RESULT_TYPES[kind]
         result = archives.rebuild(getattr(import_module(f"infoloop.batch.{module}"), name), fields)
-        return cls(kind, result, tuple(fields["output_names"]), tuple(fields["input_names"]), fields["sample_time"])
+        return archives.rebuild(cls, fields | {"kind": kind, "result": result})
 
     def model(self, form: ModelFormat) -> bytes:
         """The state-space model as a file: A, B, C, D, the offsets, the names and the sample time."""
@@ -97,7 +101,8 @@ class Outcome:
         return {"output_names": self.output_names, "input_names": self.input_names, "sample_time": self.sample_time}
 
     def _fields(self) -> dict[str, Any]:
-        return archives.as_dict(self.result) | self._channels()
+        labels = {"environments": self.environments} if self.environments else {}
+        return archives.as_dict(self.result) | self._channels() | {"readings": self.readings} | labels
 
     def _require(self, what: str, *kinds: Kind) -> None:
         if self.kind not in kinds:

@@ -73,9 +73,7 @@ def admit(location: str, kind: Kind, body: bytes) -> tuple[str, bytes | None]:
         if part.session:
             log.find(_database(location), part.session)
         elif part.upload:
-            columns = find_upload(_database(location), part.upload).columns
-            header = Table(tuple(Column(column.name, np.empty(0)) for column in columns), np.empty(0, np.int64))
-            header.find([*(part.inputs or []), *(part.outputs or [])])
+            find_upload(_database(location), part.upload).check([*(part.inputs or []), *(part.outputs or [])])
     fields = request.model_dump(exclude_none=True)
     return archives.split(fields)[0].decode(), None if archives.is_archive(body) else archives.pack(fields)
 
@@ -99,7 +97,7 @@ def series(
 ) -> bytes:
     """A series from the job's own data, or from the new data in `body`."""
     if what == "controls":
-        return write_series(*stored.outcome.controls(), form)
+        return write_series(*stored.outcome.controls(), form, stored.outcome.environments)
     data = None if body is None else stored.outcome.for_new_data(Data.parse(body))
     return write_series(*stored.outcome.separate(what, stored.records(data)[0], groups), form)
 
