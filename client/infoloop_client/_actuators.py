@@ -11,6 +11,8 @@ from infoloop_client._values import Input
 _REST_ATTEMPTS = 5
 # As a share of one step of the actuator.
 _ROUNDING = 1e-6
+# The server refuses a read-back that lies so many ranges outside its bounds, as an instrument's error code.
+_ABSURD = 3
 
 Apply = Callable[[list[float]], object]
 
@@ -42,9 +44,9 @@ class Actuators:
         self.held, self.unsure = u, False
 
     def read_back(self, values: list[float]) -> list[float]:
-        """What really acts is also where the next change starts from. Where a value is missing, the command stands."""
+        """What really acts is also where the next change starts from. A missing or absurd value leaves the command."""
         if len(values) == len(self.held):
-            values = [held if math.isnan(value) else value for value, held in zip(values, self.held, strict=True)]
+            values = [_believed(*each) for each in zip(self._inputs, values, self.held, strict=True)]
             # Behind an override that reads as rest, the last command still stands.
             self.held, self.unsure = values, values != self.held
         return values
@@ -73,6 +75,13 @@ class Actuators:
 
     def report(self, cause: str) -> None:
         logger.critical("THE PLANT IS NOT AT REST: %s; its last input was %s", cause, self.held)
+
+
+def _believed(channel: Input, read_back: float, command: float) -> float:
+    if max(read_back - channel.max, channel.min - read_back) > _ABSURD * (channel.max - channel.min):
+        logger.warning("%s read back as %g, which must be an error code; it is ignored", channel.name, read_back)
+        return command
+    return command if math.isnan(read_back) else read_back
 
 
 def approach(channel: Input, held: float, target: float) -> float:

@@ -63,7 +63,7 @@ class Reply(NamedTuple):
 
 @dataclass(frozen=True)
 class Status:
-    """Where a session stands. A listing leaves out `information` and `crossings`."""
+    """Where a session stands. A listing leaves out `information` and the fields after it."""
 
     id: str
     name: str | None
@@ -76,11 +76,16 @@ class Status:
     spec: dict[str, Any]
     information: float | None
     crossings: int | None
+    warnings: tuple[Notice, ...]
+    """When and how far output limits were crossed."""
+    travel: list[float] | None
+    """The distance that each input has been told to move."""
 
     @classmethod
     def parse(cls, body: Mapping[str, Any]) -> Self:
         values: dict[str, Any] = {field.name: body.get(field.name) for field in fields(cls)}
         values["notice"] = body["notice"] and Notice(**body["notice"])
+        values["warnings"] = tuple(Notice(**warning) for warning in body.get("warnings", ()))
         return cls(**values)
 
 

@@ -54,6 +54,17 @@ def session_on(client, **options):
     )
 
 
+@pytest.mark.parametrize("code", [65535, 9.9e37])
+def test_an_error_code_in_a_read_back_is_ignored_and_named(client, caplog, code):
+    rig = Rig()
+    model = session_on(client).run(
+        rig.read, rig.apply, applied=lambda: [code if len(rig.inputs) == 90 else rig.inputs[-1]]
+    )
+    rig.assert_rested()
+    assert model.B[0, 0, 0] == pytest.approx(rig.plant.B[0, 0, 0], rel=0.05)
+    assert "voltage read back as" in caplog.text
+
+
 def fail():
     raise RuntimeError("cable")
 

@@ -8,6 +8,8 @@ import numpy as np
 from infoloop.online import Experiment, SessionSpec
 from infoloop_sim.plant import Plant, gaussian
 
+BAND = {"min": -1, "max": 1}
+
 
 def arx(poles, b, *, noise=0.1, sensor_noise=0.0, limits=None, seed=0, **channel):
     """One input within ±1 and one output, with these poles and input coefficients."""

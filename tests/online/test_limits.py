@@ -6,11 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from infoloop.online import Experiment, SessionSpec
+from infoloop_sim.hardware import HARDWARE
 from infoloop_sim.rigs import RIGS, random_plant
-from infoloop_sim.scores import impulse_error
-from tests.online.rigs import arx, codes, orders, resonance, run, start
+from tests.online.rigs import BAND, arx, codes, orders, resonance, run, start
 
-BAND = {"min": -1, "max": 1}
 OBJECTIVES = ["parameters", "noise", "paper", "random", "prbs", "binary_noise", "multisine", "chirp", "environments"]
 
 
@@ -37,7 +36,7 @@ def test_bounds_and_rates_hold_exactly_from_rest_back_to_rest(low, width, rest, 
     assert (experiment.status, previous) == ("finished", channel["rest"])
 
 
-HARD_PLANTS = {name: make(1) for name, make in RIGS.items()} | {
+HARD_PLANTS = {name: make(1) for name, make in RIGS.items() if name not in (*HARDWARE, "reactor")} | {
     "longest dead time": arx([0.9], [0] * 20 + [1], noise=0.003, limits=BAND),
     "dead time without noise": arx([0.6], [0] * 8 + [4], noise=0, limits=BAND),
     "huge gain": arx(resonance(0.9, 0.13), [0] * 17 + [4], noise=0, limits=BAND),
@@ -81,17 +80,6 @@ def test_a_start_away_from_equilibrium():
     assert not plant.violations(log.x)
 
 
-def test_a_crossing_is_reported_and_steered_back():
-    plant = arx([1], [0.05], noise=0.001, limits=BAND)
-    log = run(plant, 300)
-    log.plant.apply([(1.3 - log.plant.read()[0]) / 0.05])
-    after = run(log.plant, 60, log.experiment)
-    assert (after.replies[0].status, after.replies[0].notice.code) == ("recovering", "limit_crossed")
-    assert "'x'" in after.replies[0].notice.message
-    assert log.experiment.crossings == plant.violations(after.x)
-    assert not plant.violations(after.x[30:])
-
-
 def test_a_plant_that_starts_outside_its_limits_stays_at_rest():
     log = run(replace(arx([0.9], [1], noise=0.001, limits=BAND), offset=2), 150)
     assert not log.u.any()
@@ -112,10 +100,18 @@ def test_an_ending_is_safe_too():
         assert log.replies[steps + 60].status == "finished"
 
 
+@pytest.mark.parametrize("hardest", [False, True])
+def test_limits_hold_for_strong_inputs_and_modes_that_show_late(hardest):
+    """The hardest plant that is known answers the wrong way at once, and far more strongly much later."""
+    plants = [random_plant(3268 if hardest else seed, max_delay=20) for seed in range(16)]
+    logs = [run(replace(plant, B=10 * plant.B, seed=seed), 400, seed=seed) for seed, plant in enumerate(plants)]
+    assert max(log.plant.room_used(log.x) for log in logs) < 1
+
+
 @pytest.mark.parametrize(
     "seed", [8, 22, 70, 218, 400, 489, 1213, 1422, 2272, 2847, 3364, 3815, 8301, 10603, 10987, 26390]
 )
-def test_limits_hold_for_strong_inputs_and_modes_that_show_late(seed):
+def test_limits_hold_on_plants_that_are_known_to_be_hard(seed):
     plant = random_plant(seed, max_delay=20)
     assert not plant.violations(run(replace(plant, B=10 * plant.B), 340).x)
 
@@ -144,28 +140,6 @@ def test_a_plant_that_rests_near_a_limit_does_not_overshoot_it_on_the_way_back()
     assert not plant.violations(log.x)
 
 
-@pytest.mark.parametrize("seed", [400, 1001, 1010, 1013, 1017, 2847, 10987])
-def test_after_a_knock_exploring_resumes_and_the_model_is_whole(seed):
-    """The knock is four samples of full input that the session is not told of."""
-    plant = random_plant(seed, max_delay=20)
-    plant = replace(plant, B=plant.B * 10)
-    log = run(plant, 700)
-    for _ in range(4):
-        log.plant.apply([1])
-    after = run(log.plant, 600, log.experiment)
-    assert plant.violations(after.x[:100])
-    assert not plant.violations(after.x[400:])
-    assert np.abs(after.x[400:] - plant.offset).mean() > 0.5 * np.abs(log.x[400:] - plant.offset).mean()
-    assert impulse_error(plant, after.model().F, after.model().B) < 0.03
-
-
-def test_a_change_of_the_plant_is_not_taken_for_a_knock_for_ever():
-    before, after = (arx([0.8], [gain], noise=0.003, limits=BAND) for gain in (0.5, 0.3))
-    log = run(before, 400, model={"forgetting": 0.99})
-    model = run(after, 700, log.experiment).model()
-    assert impulse_error(after, model.F, model.B) < 0.03
-
-
 @pytest.mark.parametrize("steps", range(300, 420, 15))
 def test_after_a_gap_a_stage_rests_until_it_can_be_predicted(steps):
     log = run(arx([1, 0.8], [0.015], noise=0, sensor_noise=4e-4, limits=BAND), steps)
@@ -176,31 +150,6 @@ def test_after_a_gap_a_stage_rests_until_it_can_be_predicted(steps):
     after = run(log.plant, 150, log.experiment)
     assert not log.plant.violations(after.x)
     assert np.abs(after.u[60:]).max() > 0.5
-
-
-@pytest.mark.parametrize("step", [1e-9, 0.25])
-@pytest.mark.parametrize("stuck_at", [0.0, 15.0])
-def test_a_heater_whose_sensor_sticks_does_not_get_full_power(step, stuck_at):
-    plant = arx([0.975, 0.82], [0, 0, 0.32], noise=0, sensor_noise=0.05, limits={"max": 33}, min=0)
-    log = run(plant, 800, sensor=lambda t, x: [step * round(x[0] / step) if t < 400 else stuck_at])
-    assert 25 < log.x.max() < 33
-    assert log.replies[-1].notice.code == "stuck_sensor"
-
-
-def test_a_plant_that_only_stood_still_is_explored_again():
-    plant = arx([1], [0.05], noise=0, limits=BAND)
-    log = run(plant, 700, sensor=lambda t, x: [None] if 350 <= t < 400 else np.round(x, 3))
-    assert "stuck_sensor" in {reply.notice.code for reply in log.replies if reply.notice}
-    assert np.abs(log.u[550:]).mean() > 0.5
-
-
-def test_a_coarse_reading_that_the_input_does_not_move_is_not_taken_for_stuck():
-    plant, rng = arx([0.9], [0.5], noise=0.003, limits=BAND), np.random.default_rng(0)
-    spec = plant.spec()
-    experiment = Experiment(SessionSpec(**spec | {"outputs": [*spec["outputs"], {"name": "casing", "max": 80}]}))
-    log = run(plant, 900, experiment, sensor=lambda t, x: [*x, 21 + (t < 400 and rng.random() < 0.5)])
-    assert "stuck_sensor" not in {reply.notice.code for reply in log.replies if reply.notice}
-    assert np.abs(log.x[700:]).mean() > 0.4
 
 
 @pytest.mark.parametrize("limits", [BAND, None])

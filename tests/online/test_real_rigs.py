@@ -151,11 +151,11 @@ def test_preparing_and_looking_between_steps_change_nothing(fields):
     assert experiment.information == log.experiment.information
 
 
-def test_a_large_plant_is_restored_exactly_while_its_next_outlook_is_half_done():
+def test_a_large_plant_is_restored_exactly_while_its_next_criterion_is_half_done():
     log = run(arx_ipa(), 230)
     experiment, under_way = start(log.plant), 0
     for x, reply in zip(log.x, log.replies, strict=True):
-        if (coming := experiment.planner.horizon.coming) and coming.pieces_done:
+        if (coming := experiment.supervisor.designer.horizon.coming) and coming.pieces_done:
             experiment, under_way = Experiment.restore(experiment.spec, experiment.snapshot()), under_way + 1
         assert experiment.step(x) == reply
     assert under_way > 3

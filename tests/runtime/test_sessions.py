@@ -135,8 +135,8 @@ def test_the_journal_says_when_a_session_ended_whatever_a_later_version_would(
     database, monkeypatch, before, after, status
 ):
     def judging(error):
-        def advance(gauge, learner):
-            gauge.value = error[learner.history.length]
+        def advance(bound, posterior, history):
+            bound.value = error[history.length]
 
         monkeypatch.setattr(ErrorBound, "advance", advance)
 

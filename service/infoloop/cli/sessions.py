@@ -186,6 +186,7 @@ def _curves(found: dict[str, Any], row: int, column: int, titles: dict[str, str]
 
 
 def _print_status(status: Status) -> None:
+    travel = zip(status.spec["inputs"], status.travel or (), strict=False)
     lines = {
         "id": status.id,
         "name": status.name,
@@ -195,6 +196,8 @@ def _print_status(status: Status) -> None:
         "relative error": _percent(status.relative_error),
         "information": None if status.information is None else f"{status.information:.4g}",
         "limit crossings": status.crossings,
+        "warning": "; ".join(warning.message for warning in status.warnings) or None,
+        "travel": ", ".join(f"{channel['name']} {distance:.4g}" for channel, distance in travel) or None,
     }
     for label, value in lines.items():
         if value is not None:

@@ -26,14 +26,14 @@ def checked_row(values: Values, channels: Channels, field: str, missing: bool) -
 
 
 def checked_read_back(values: Values, inputs: Sequence[Input], ranges: float) -> Array:
-    """An applied input. An override may lie outside the bounds, but an instrument's error code lies `ranges` outside."""
+    """An applied input. An override may lie outside the bounds, but only an error code lies `ranges` outside."""
     row = checked_row(values, inputs, "applied", missing=False)
     for value, channel in zip(row.tolist(), inputs, strict=True):
         if max(value - channel.max, channel.min - value) > ranges * (channel.max - channel.min):
             raise DataError(
                 "bad_value",
-                f"applied for {channel.name!r} is {value:g}, so far outside its bounds that it is taken for an "
-                "error code; send the step again without applied, and with gap if the input is not known",
+                f"applied for {channel.name!r} is {value:g}, so far outside its bounds that it must be "
+                "an error code; send the step again without applied, and with gap if the input is not known",
             )
     return row
 

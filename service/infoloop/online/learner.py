@@ -76,8 +76,8 @@ class Learner(Stateful):
             self.origin = np.where(np.isnan(self.origin), x, self.origin)
             self.anchored = not np.isnan(self.origin).any()
         history.append(x - self.origin)
-        suspect_was_real = self.monitor.check(history, self._judge())
-        if suspect_was_real:
+        self.monitor.check(history, self._judge())
+        if suspect_was_real := self.monitor.suspect_was_real:
             known, measured = history.counts[history.now - 1]
             self._learn(history.now - 2, known, measured)
         if self.opening:

@@ -16,7 +16,7 @@ class Settings:
     significance: float = 5.0
     """The standard errors at which an input's effect, or a curve in it, has shown. Chance seldom reaches so many."""
     suspicion: float = 3.0
-    """Fewer already make a model poor for the time being, since a curve grows fast with the amplitude."""
+    """Deviations that make a model poor for the time being, since curves grow fast; or an output no longer quiet."""
     draws: int = 16
     """Enough posterior draws for the predictions' spread, and few enough for a step to take microseconds."""
     reserve: float = 0.02

@@ -171,8 +171,8 @@ class SessionSpec(Strict):
 
     def limits(self) -> Array:
         """The outputs' limits, (2, outputs). An absent one is infinite."""
-        pairs = [(output.min, output.max) for output in self.outputs]
-        return np.nan_to_num(np.array(pairs, float), nan=np.array([-np.inf, np.inf])).T.copy()
+        table = np.array([[output.min for output in self.outputs], [output.max for output in self.outputs]], float)
+        return np.where(np.isnan(table), [[-np.inf], [np.inf]], table)
 
     def limited_outputs(self) -> Indices:
         return np.array([i for i, output in enumerate(self.outputs) if (output.min, output.max) != (None, None)], int)

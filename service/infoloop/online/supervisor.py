@@ -3,8 +3,8 @@
     phase        while                                                      the input
     ending       the experiment has been given a reason to end              ramps to rest
     recovering   a limit is crossed, or the outputs cannot be watched       ramps to rest
-    starting     outputs have limits, and none has answered an input yet    probes, through the safety filter
-    exploring    otherwise                                                  follows the design, through the safety filter
+    starting     outputs have limits, and none has answered an input yet    probes, through the filter
+    exploring    otherwise                                                  follows the design, through the filter
 
 The first row that applies is the phase. It works in scaled inputs, and depends on the data and the seed alone.
 """
@@ -53,7 +53,7 @@ class Supervisor(Stateful):
         if not (safety := self.safety):
             return None
         crossings, monitor, history = self.crossings, learner.monitor, learner.history
-        if crossings.check(t, x, learner.origin, monitor.surprise, monitor.absurd > 0):
+        if crossings.check(t, x, learner.origin, monitor):
             safety.back_off(history)
         safety.watch(monitor.recent)
         self.stuck = self.sensors.first(x, previous, safety.region.box, safety.delays)
@@ -116,10 +116,12 @@ class Supervisor(Stateful):
 
     def _no_response(self, safety: SafetyFilter, row: int) -> Notice | None:
         """Where other outputs have answered, the plant is alive, and a weak effect gets longer to show."""
-        patience = 2 * (self.settings.memory if safety.answered else self.settings.slow_lag)
-        if not 0 < safety.region.exhausted < row - patience:
+        s, region = self.settings, safety.region
+        if not region.exhausted or row - region.exhausted < region.longest_wait + (
+            2 * s.memory if safety.alive.any() else s.slow_lag
+        ):
             return None
-        name = self.spec.outputs[self.spec.limited_outputs()[safety.delays.argmax()]].name
+        name = self.spec.outputs[self.spec.limited_outputs()[safety.alive.argmin()]].name
         remedy = "check its sensor and the wiring, or remove its limits if the inputs do not affect it"
         return Notice("no_response", f"output {name!r} has not answered inputs of half their range; {remedy}")
 
@@ -145,8 +147,7 @@ class Supervisor(Stateful):
         return u
 
     def _estimator(self, learner: Learner) -> Estimator | None:
-        """Only the one-step rules need the newest measurement learnt before their reply."""
-        if self.designer.one_step:
+        if self.designer.one_step(learner.history):
             learner.absorb()
         return learner.model
 

@@ -100,10 +100,15 @@ class Summary:
 
 @dataclass(frozen=True)
 class Details(Summary):
-    """A summary, with the information gained and the number of measurements outside an output limit."""
+    """A summary, with the information gained and the number of measurements outside an output limit.
+
+    `warnings` say when and how far limits were crossed, and `travel` how far each input has been told to move.
+    """
 
     information: float | None
     crossings: int
+    warnings: tuple[Notice, ...]
+    travel: list[float]
 
 
 def pack(values: Sequence[float]) -> bytes:

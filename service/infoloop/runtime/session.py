@@ -163,7 +163,12 @@ class Session:
 
     def details(self, record: Record, experiment: Experiment) -> Details:
         return Details.of(
-            record, self._last, information=_finite(experiment.information), crossings=experiment.crossings
+            record,
+            self._last,
+            information=_finite(experiment.information),
+            crossings=experiment.crossings,
+            warnings=experiment.warnings,
+            travel=experiment.travel.tolist(),
         )
 
     def snapshot(self, experiment: Experiment) -> saved.Arrays:

@@ -45,6 +45,11 @@ class InformationCriterion(Stateful):
         self.pieces_done += done
         return done < count
 
+    @property
+    def usable(self) -> bool:
+        """False for a model that explodes."""
+        return self._terms is not None
+
     def quadratic(self, history: History) -> tuple[Array, Array] | None:
         """G and g such that J = plan' G plan + 2 g' plan + a constant. None for a model that explodes."""
         if self._terms is None:

@@ -23,7 +23,7 @@ class Designer(Stateful):
         self.rate_limited = bool((change < bounds[1] - bounds[0]).any())
         objective = spec.design.objective
         self.looks_ahead = objective == "parameters" and spec.design.horizon != 1
-        self.one_step = objective in ("parameters", "noise", "paper") and not self.looks_ahead
+        self.uses_model = objective in ("parameters", "noise", "paper")
         self.programme = Programme(spec, signals, bounds, change) if objective == "environments" else None
         self.forget()
 
@@ -37,6 +37,10 @@ class Designer(Stateful):
     def advance(self, t: int, model: Model | None, limits: Array | None) -> None:
         if self.programme:
             self.programme.advance(t, model, limits)
+
+    def one_step(self, history: History) -> bool:
+        """Whether the next proposal is that of a one-step rule, which needs the newest measurement learnt."""
+        return self.uses_model and not self.horizon.ready(history)
 
     def propose(self, estimator: Estimator | None, history: History, t: int, previous: Array) -> Array:
         """The next input where only the inputs are limited."""
@@ -70,7 +74,7 @@ class Designer(Stateful):
                 return self.programme.input(t)
             case "paper":
                 objective = "parameters" if 2 * t < (self.spec.stop.max_steps or 0) else "noise"
-        if not (self.one_step and estimator and estimator.warmed_up(history)):
+        if not (self.uses_model and estimator and estimator.warmed_up(history)):
             return np.where(self.signals.at("binary", t) > 0, high, low)
         if self.rate_limited:
             previous = np.clip(previous, *self.bounds)

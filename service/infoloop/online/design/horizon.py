@@ -48,10 +48,13 @@ class Horizon(Stateful):
             self.coming = InformationCriterion(model, self._blocking_for(model, estimator.weight), discount, weights)
             self.next_renewal = history.length + estimator.shelf_life(least=8)
 
+    def ready(self, history: History) -> bool:
+        criterion = self.criterion
+        return criterion is not None and history.known >= criterion.model.depth and criterion.usable
+
     def quadratic(self, history: History) -> tuple[Array, Array] | None:
         """The criterion's value of plans from the present state, if it has one."""
-        criterion = self.criterion
-        return criterion.quadratic(history) if criterion and history.known >= criterion.model.depth else None
+        return self.criterion.quadratic(history) if self.criterion and self.ready(history) else None
 
     def shift(self) -> Array:
         """Go on with the plan. Like the next two methods, it returns the plan's first input."""

@@ -2,6 +2,7 @@
 
 from infoloop.arrays import Array, kernel
 from infoloop.notices import Notice
+from infoloop.online.monitoring.innovations import InnovationMonitor
 from infoloop.online.settings import Settings
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import SessionSpec
@@ -34,10 +35,10 @@ class Crossings(Stateful):
         self.doubtful: Crossing | None = None
         self.driven = False
 
-    def check(self, t: int, x: Array, origin: Array, surprise: float, absurd: bool) -> bool:
-        """Take a measurement and its `surprise`, in gates. Returns whether the experiment has caused a new excursion.
+    def check(self, t: int, x: Array, origin: Array, monitor: InnovationMonitor) -> bool:
+        """Take a measurement that the monitor has judged. Returns whether the experiment has caused a new excursion.
 
-        A reading that the model cannot vouch for is doubtful, and is taken for a glitch if the next one is ordinary.
+        A reading that the model cannot vouch for is doubtful, and is a glitch if the next is ordinary without it.
         """
         caused = self.caused
         doubtful, self.present, self.doubtful = self.doubtful, None, None
@@ -45,11 +46,11 @@ class Crossings(Stateful):
             limit = self.limits[int(x[i] > self.limits[1, i]), i]
             size = abs(x[i] - limit) / (abs(limit - origin[i]) + 1e-200)
             self.readings, self.present = self.readings + 1, Crossing(t, self.names[i], x[i], limit, size)
-        if absurd:
+        if monitor.absurd:
             return False
-        if doubtful and (self.present or surprise > 1):
+        if doubtful and (self.present or monitor.suspect_was_real or monitor.surprise > 1):
             self._record(doubtful)
-        if self.present and (doubtful or surprise <= 1):
+        if self.present and (doubtful or monitor.surprise <= 1):
             self._record(self.present)
         else:
             self.doubtful = self.present

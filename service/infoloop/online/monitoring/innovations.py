@@ -4,7 +4,7 @@ An innovation is a reading less its prediction. One beyond the gate raises an al
 
     the next reading follows from the prediction    an outlier        the prediction stands in for it
     it follows from the reading, after a calm       a disturbance     the rows that it reaches are not learnt
-    the same, soon after another                    a changed plant   everything is learnt
+    the same, soon after another, or a new input    a changed plant   everything is learnt
 """
 
 import math
@@ -36,26 +36,27 @@ class InnovationMonitor(Stateful):
         self.forecast, self.surprise = np.zeros((3, outputs)), math.nan
         self.recent = np.zeros((keep, outputs))
         self.suspect: Array | None = None
+        self.suspect_was_real: bool | None = None
         self.suspicion, self.largest_inputs = 0.0, np.zeros(inputs)
         self.missing = self.wild = self.absurd = self.stand_ins = 0
-        self.last_alarm = self.held_until = 0
+        self.last_alarm = self.last_record = self.held_until = 0
         # The last reading, and the smallest change between two: a sensor's step, if it has one.
         self.last, self.resolution = np.full(outputs, np.nan), np.zeros(outputs)
 
-    def check(self, history: History, judge: Posterior | None) -> bool | None:
-        """Judge the newest row. Returns whether the suspect before it was real, or None if there was none."""
-        reading, real = history.rows[history.now, : len(self.last)], None
-        if _is_record(history.held(history.now - 1, history.now)[0], self.largest_inputs):
-            self.last_alarm = history.length
+    def check(self, history: History, judge: Posterior | None) -> None:
+        """Judge the newest row, and the suspect before it."""
+        reading, self.suspect_was_real = history.rows[history.now, : len(self.last)], None
+        _advance(reading, self.last, self.resolution, self.recent)
+        if _is_record(history.held(history.now - 1, history.now), self.largest_inputs):
+            self.last_record = history.length
         self._judge(history, judge)
-        _advance(reading, self.last, self.resolution, self.recent, self.forecast[2], self.surprise <= 1)
         if self.surprise <= 1 and self.suspect is None:
-            self.absurd = self.stand_ins = 0
-            return None
+            self.recent[0], self.absurd, self.stand_ins = self.forecast[2], 0, 0
+            return
         if self.surprise > 1 and self._is_absurd(history, reading):
             reading[:], self.surprise = np.nan, math.nan
         if self.suspect is not None:
-            real = bool(judge and self._restored(history, judge, self.suspect))
+            self.suspect_was_real = real = bool(judge and self._restored(history, judge, self.suspect))
             self.suspect, self.wild = None, self.wild + (not real)
         if (absent := np.isnan(reading)).any():
             self.missing, self.stand_ins = self.missing + 1, self.stand_ins + 1
@@ -71,7 +72,6 @@ class InnovationMonitor(Stateful):
             self.recent[0] = self.forecast[2]
             if self.surprise > 1:
                 self._alarm(history.length, judge)
-        return real
 
     def _judge(self, history: History, judge: Posterior | None) -> None:
         self.surprise = math.nan
@@ -81,7 +81,7 @@ class InnovationMonitor(Stateful):
 
     def _alarm(self, row: int, judge: Posterior) -> None:
         """A knock is an input that nobody reported, and the rows whose lags reach it would decide the fit."""
-        if row - self.last_alarm > self.settings.memory:
+        if row - self.last_alarm > self.settings.memory and row - self.last_record > len(self.recent):
             self.held_until = row + judge.depth + self.settings.slow_lag
         self.last_alarm = row
 
@@ -130,18 +130,18 @@ def _beyond(history: History, x: Array, spans: float) -> bool:
 def _is_record(u: Array, largest: Array) -> bool:
     """Whether an input is clearly larger than any before. That is a likelier cause of an alarm than a knock."""
     found = False
-    for j in range(len(u)):
-        if abs(u[j]) > 1.1 * largest[j]:
-            found, largest[j] = True, abs(u[j])
+    for j in range(len(largest)):
+        if abs(u[0, j]) > 1.1 * largest[j]:
+            found, largest[j] = True, abs(u[0, j])
     return found
 
 
 @kernel
-def _advance(reading: Array, last: Array, resolution: Array, recent: Array, innovation: Array, ordinary: bool) -> None:
+def _advance(reading: Array, last: Array, resolution: Array, recent: Array) -> None:
     for i in range(len(reading)):
         change, last[i] = abs(reading[i] - last[i]), reading[i]
         if change > 0 and (change < resolution[i] or resolution[i] == 0):
             resolution[i] = change
         for age in range(len(recent) - 1, 0, -1):
             recent[age, i] = recent[age - 1, i]
-        recent[0, i] = innovation[i] if ordinary else 0.0
+        recent[0, i] = 0.0

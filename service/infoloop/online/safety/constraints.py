@@ -1,6 +1,7 @@
 """Output limits as chance constraints on a plan. For each limited output, and each time h ahead:
 
-    low + reserve + margin_h <= mean_h <= high - reserve - margin_h,    margin_h^2 = c (k1^2 spread_h^2 + k2^2 noise_h^2)
+    low + reserve + margin_h <= mean_h <= high - reserve - margin_h
+    margin_h^2 = c (k1^2 spread_h^2 + k2^2 noise_h^2)
 
 spread_h is the prediction's deviation over draws from the posterior, and noise_h that of the innovations which build up
 before feedback can act. k1 and k2 are their Student t quantiles at the risk. The inflation c comes from a backtest,

@@ -37,6 +37,7 @@ class SafetyFilter(Stateful):
         self.constraints: ChanceConstraints | None = None
         self.dead_times, self.delays = np.full((spec.limited, len(spec.inputs)), np.inf), np.full(spec.limited, np.inf)
         self.worst_errors, self.inflation = np.zeros((near_times(spec, settings), spec.limited)), np.ones(spec.limited)
+        self.alive, self.quietest = np.zeros(spec.limited), np.full(spec.limited, np.inf)
         self.answered, self.curvature = False, 0.0
         self.reserve, self.next_renewal = settings.reserve, 0
 
@@ -51,9 +52,12 @@ class SafetyFilter(Stateful):
         elif self.constraints and moved:
             self.constraints = self._constraints(self.constraints.model, history, limits, blocking)
         if history.length % s.rise == 0:
+            self._listen(history)
             rows = self.constraints and self.constraints.rows
             good = rows and self.curvature <= s.suspicion and self.inflation.max() <= s.poor_backtest**2
-            self.region.renew(history, limits, self.dead_times, rows.gains if rows and good else None)
+            self.region.renew(
+                history, limits, self.dead_times, bool(self.alive.all()), rows.gains if rows and good else None
+            )
 
     def watch(self, innovations: Array) -> None:
         """Backtest the predictions on the newest reading."""
@@ -88,6 +92,14 @@ class SafetyFilter(Stateful):
                 safe, share = u, share + 0.5**halvings
         return safe
 
+    def _listen(self, history: History) -> None:
+        """An output is `alive` once the model sees an input's effect while it varies far more than it once did."""
+        if not self.alive.all() and len(x := history.x(window := 2 * self.settings.slow_lag)) == window:
+            deviation = x[:, self.spec.limited_outputs()].std(axis=0)
+            self.quietest = np.minimum(self.quietest, deviation)
+            stirred = deviation > self.settings.suspicion * self.quietest
+            self.alive = np.maximum(self.alive, stirred & np.isfinite(self.delays))
+
     def _constraints(self, model: Model, history: History, limits: Array, blocking: MoveBlocking) -> ChanceConstraints:
         s, old = self.settings, self.constraints
         if self.curvature <= s.significance:
@@ -98,6 +110,8 @@ class SafetyFilter(Stateful):
         # Errors beyond what the outputs did at all are those of a model that exploded, and say nothing of this one.
         self.worst_errors = np.minimum(self.worst_errors * (old.room / new.room if old else 0), new.swing / 2)
         if new.rows:
-            self.dead_times = np.minimum(self.dead_times, new.rows.dead_times)
+            # A young model of a silent plant often shows a spurious effect, so only a live output's stays.
+            kept = np.where(self.alive[:, None] > 0, self.dead_times, np.inf)
+            self.dead_times = np.minimum(kept, new.rows.dead_times)
             self.delays, self.answered = self.dead_times.min(axis=1), bool(np.isfinite(self.dead_times).any())
         return new

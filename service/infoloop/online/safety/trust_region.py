@@ -21,7 +21,7 @@ from infoloop.online.snapshot import Stateful
 class TrustRegion(Stateful):
     """`box`, (2, inputs), bounds the inputs, and `radius` their low-passed values.
 
-    `exhausted` is the row since which an output has left the largest inputs that it is allowed unanswered, or 0.
+    `exhausted` is the row at which the box reached the most that a silent output allows, or 0.
     """
 
     def __init__(self, settings: Settings, actuators: Actuators, max_delay: int) -> None:
@@ -39,16 +39,17 @@ class TrustRegion(Stateful):
         """Add the last input. Returns the next ones, (2, inputs), that keep v inside on their way to rest."""
         return _next_inputs(self.low_pass, previous, self.radius, self.actuators.change, self.settings.slow_lag)
 
-    def renew(self, history: History, limits: Array, dead_times: Array, gains: Array | None) -> None:
+    def renew(self, history: History, limits: Array, dead_times: Array, alive: bool, gains: Array | None) -> None:
         """Weigh the evidence again.
 
-        `dead_times`, (limited outputs, inputs), are infinite where no effect has shown. `gains` are the peaks of each
-        input's impulse response, in rooms; None unless the model is good.
+        `dead_times`, (limited outputs, inputs), are infinite where no effect has shown. `alive` says that every limited
+        output has answered beyond doubt. `gains` are the peaks of each input's impulse response, in rooms, and are
+        None unless the model is good.
         """
         s, grid, answered = self.settings, self.actuators.grid, np.isfinite(dead_times)
         waits = np.minimum(dead_times.min(axis=0) + s.rise, self.longest_wait)
         u, step = history.u(history.keep), np.maximum(s.increment, grid)
-        filled = _filled(history.x(history.keep), limits)
+        filled = _filled(x := history.x(history.keep), limits)
         if not answered.any():
             # The plant may have started away from its equilibrium, so only the recent swing counts.
             recent = 2 * self.longest_wait
@@ -56,28 +57,33 @@ class TrustRegion(Stateful):
             growth, slow_growth = s.starting_fill / _filled(history.x(recent), limits), max(s.starting_fill / filled, 1)
         else:
             tested = _tested(u, waits, s.evidence)
-            self.silent = np.minimum(self.silent, np.where(answered.any(axis=0), tested, np.inf))
+            self.silent = np.minimum(self.silent, tested)
             if gains is None:
-                growth, slow_growth = s.nonlinear_fill / filled, max(s.nonlinear_fill / filled, 1)
+                reached = (x[:, None] / np.where(limits * [[-1], [1]] > 0, limits, np.inf)).max()
+                growth = s.nonlinear_fill / max(filled, reached)
+                slow_growth = max(growth, 1)
             else:
                 # Just beyond a dead band the model's gain is too low, so the way beyond it at most doubles.
                 step = np.maximum(step, np.minimum(tested - self.silent, s.exposure / (gains * waits + 1e-100)))
                 growth, slow_growth = s.most_growth, max(s.starting_fill / filled, s.least_growth)
-        share = 1.0 if answered.any(axis=1).all() else s.unanswered
+        self.silent[:, ~answered.any(axis=0)] = np.inf
+        share = 1.0 if alive else s.unanswered
         most = np.minimum(self.ceiling, np.maximum(share * np.abs(self.actuators.bounds), grid))
         amplitude = np.minimum(min(growth, s.most_growth) * tested, tested + step)
         self.box = np.minimum(np.maximum(amplitude, self.least_amplitude), most) * [[-1], [1]]
         slow = _tested_low_pass(u, int(waits.max()) + s.slow_lag, s.slow_lag, s.evidence)
         radius = np.maximum(min(slow_growth, s.most_growth) * slow, self.least_radius)
         self.radius = np.minimum(radius, np.minimum(self.radius_ceiling, share))
-        if share == 1 or not self.exhausted:
-            self.exhausted = history.length if share < 1 and (tested + grid >= 0.99 * most).all() else 0
+        if alive or not self.exhausted:
+            reached = not alive and (amplitude + grid >= most).all() and (radius >= share).all()
+            self.exhausted = history.length if reached else 0
 
     def back_off(self, history: History) -> None:
         """From now on, keep below the inputs that can have led to the present outputs."""
         s = self.settings
         u, kept = history.u(self.longest_wait + 2 * s.slow_lag), 1 - s.back_off
         self.ceiling = np.minimum(self.ceiling, np.maximum(kept * np.abs(u).max(axis=0), self.least_amplitude))
+        self.box = np.clip(self.box, -self.ceiling[0], self.ceiling[1])
         self.radius_ceiling = np.maximum(kept * _tested_low_pass(u, 0, s.slow_lag, 1), self.least_radius)
 
 

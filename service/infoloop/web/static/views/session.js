@@ -125,10 +125,11 @@ function settings({ spec, prior_rows: earlier }) {
     ["Rows of earlier data", count(earlier)],
     ["Seed", spec.seed],
   ];
-  const inputs = spec.inputs.map(({ name, min, max, rest, max_change: change }) => [
+  const inputs = spec.inputs.map(({ name, min, max, rest, max_change, resolution, max_travel }) => [
     name,
-    ...[min, max, rest, change].map((value) => (value == null ? "any" : number(value, 8))),
+    ...[min, max, rest, max_change, resolution, max_travel].map((value) => (value == null ? "any" : number(value, 8))),
   ]);
-  const tables = [table(["Setting", "Value"], rows), table(["Input", "Min", "Max", "Rest", "Largest change"], inputs)];
+  const columns = ["Input", "Min", "Max", "Rest", "Largest change", "Resolution", "Mean travel"];
+  const tables = [table(["Setting", "Value"], rows), table(columns, inputs)];
   return h("details.card", h("summary", "Settings"), h("div.halves", tables));
 }
