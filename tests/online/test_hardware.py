@@ -45,7 +45,7 @@ def test_the_test_for_a_curve_is_standard_normal_on_a_line_and_finds_a_curve():
     def curvature(seed, actuator):
         plant = replace(arx([0.7], [0, 1], noise=0.1, seed=seed), actuator=actuator)
         learner = run(plant, 150, design={"objective": "multisine", "period": 97}).experiment.learner
-        return learner.model.freeze().nonlinearity(learner.history).item()
+        return learner.model.freeze().nonlinearity(learner.history).input_curve.item()
 
     # The largest of four, which come in two correlated pairs.
     assert 1.1 < np.mean([curvature(seed, None) for seed in range(30)]) < 1.7

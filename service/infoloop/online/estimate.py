@@ -63,9 +63,9 @@ class Estimate:
     """A copy of an experiment's knowledge at one moment. It is cheap to take, and may be read in another thread."""
 
     def __init__(
-        self, spec: SessionSpec, learner: Learner, afterwards: History | None, crossings: tuple[Notice, ...]
+        self, spec: SessionSpec, learner: Learner, afterwards: History | None, warnings: tuple[Notice, ...]
     ) -> None:
-        self._spec, self._actuators, self._crossings = spec, Actuators(spec.inputs), crossings
+        self._spec, self._actuators, self._warnings = spec, Actuators(spec.inputs), warnings
         self._learner = deepcopy(learner, {id(spec): spec, id(learner.archive): None})
         self._present = deepcopy(afterwards) or self._learner.history
 
@@ -92,7 +92,7 @@ class Estimate:
             samples=posterior.samples,
             information=self._learner.information,
             relative_error=ErrorBound(self._spec).measure(posterior, self._learner.history),
-            warnings=self._crossings + findings(self._spec, self._learner, snapshot, from_arx(F, B).spectral_radius()),
+            warnings=self._warnings + findings(self._spec, self._learner, snapshot, from_arx(F, B).spectral_radius()),
         )
 
     def responses(self) -> Responses:

@@ -93,8 +93,8 @@ class Experiment(Stateful):
 
     @property
     def warnings(self) -> tuple[Notice, ...]:
-        """When and how far the outputs have crossed their limits."""
-        return self.supervisor.crossings.warnings()
+        """When and how far the outputs have crossed their limits, and where they would run away."""
+        return self.supervisor.warnings(self.learner.origin)
 
     @property
     def information(self) -> float:

@@ -104,6 +104,16 @@ class Supervisor(Stateful):
             limits = self.crossings.limits - learner.origin
             safety.renew(learner.safety_model, learner.history, limits, self.designer.horizon.blocking)
 
+    def warnings(self, origin: Array) -> tuple[Notice, ...]:
+        """When and how far the outputs have crossed their limits, and where they would run away."""
+        found = self.crossings.warnings()
+        for i, level in enumerate(self.safety.runaway if self.safety else ()):
+            if level:
+                gain = f"the gain of output {self.spec.outputs[i].name!r} rises as if it would run away"
+                levels = f"near {origin[i] + level:.4g}, so it is kept short of {origin[i] + level / 2:.4g}"
+                found += (Notice("runaway", f"{gain} {levels}"),)
+        return found
+
     def _trouble(self, safety: SafetyFilter, history: History) -> Notice | None:
         if crossing := self.crossings.present:
             return Notice("limit_crossed", f"{crossing}; {_PAUSED} until it is back")

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import qr
 
 from infoloop.arrays import Array, Indices, kernel
 from infoloop.online.estimation import factor
 from infoloop.online.estimation.history import FADINGS, RECENT_ROWS, History, lag_columns
+from infoloop.online.estimation.model import Nonlinearity
+from infoloop.online.estimation.nonlinearity import omitted_terms
 from infoloop.online.snapshot import Stateful
 
 _LONGEST_RESPONSE = 2048
@@ -32,11 +33,11 @@ class ArxSnapshot(Stateful):
         self.noise_root = U[size:, size:] / np.sqrt(freedom)
 
     def state(self, history: History) -> Array:
-        return history.regressor(self._columns)
+        return history.regressor(self._columns_with_target[: len(self.root)])
 
     @cached_property
-    def _columns(self) -> Indices:
-        return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.traced)[: len(self.root)]
+    def _columns_with_target(self) -> Indices:
+        return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.traced)
 
     @property
     def layout(self) -> tuple[int, int, int]:
@@ -91,22 +92,21 @@ class ArxSnapshot(Stateful):
         )
         return np.concatenate([rows.real, rows.imag])
 
-    def nonlinearity(self, history: History) -> Array:
-        """Ramsey's RESET (1969) on the recent rows. Its omitted terms are curves of an input, through its own lags."""
-        rows, size = history.complete(RECENT_ROWS, self.depth), len(self.root)
-        if (freedom := len(rows) - size) < size / 2:
-            return np.zeros(self.outputs)
-        columns = lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.traced)
-        regressors, targets = np.hsplit(history.table(rows, columns), [size])
-        lags, first = (-1, self.input_order, self.inputs), size - self.input_order * self.inputs
-        u, B = regressors[:, first:].reshape(lags).transpose(2, 1, 0), self.mean[:, first:].reshape(lags)
-        terms = B.transpose(2, 0, 1) @ np.array([np.sign(u), np.abs(u), u * u, u * u * u])
-        basis = qr(regressors, mode="economic", check_finite=False)[0]
-        residuals = targets.T - targets.T @ basis @ basis.T
-        power = (terms**2).sum(axis=-1)
-        unexplained = np.maximum(power - ((terms @ basis) ** 2).sum(axis=-1), 1e-6 * power)
-        noise = ((residuals**2).sum(axis=1) + 1e-12 * self.output_sizes**2) / freedom
-        return np.abs((terms * residuals).sum(axis=-1) / np.sqrt(unexplained * noise + factor.TINY)).max(axis=(0, 1))
+    def nonlinearity(self, history: History) -> Nonlinearity:
+        rows, size, outputs = history.complete(RECENT_ROWS, self.depth), len(self.root), self.outputs
+        if len(rows) < 1.5 * size + 4 * self.inputs or not self.ar_order:
+            return Nonlinearity(np.zeros(outputs), np.zeros(outputs), np.full(outputs, np.inf))
+        regressors, targets = np.hsplit(history.table(rows, self._columns_with_target), [size])
+        _, x_size, u_size = self.layout
+        first_x, lags = size - u_size - x_size, (-1, self.input_order, self.inputs)
+        u, B = regressors[:, -u_size:].reshape(lags), self.mean[:, -u_size:].reshape(lags)
+        scores, c, theta = omitted_terms(regressors, targets, u, B, regressors[:, first_x : first_x + outputs])
+        feedback = theta[:, first_x:-u_size].reshape(outputs, -1, outputs).sum(axis=1)
+        feedback += theta[:, 1:first_x].reshape(outputs, -1, outputs + self.inputs)[:, :, :outputs].sum(axis=1)
+        gain = np.linalg.pinv(np.eye(outputs) - feedback).diagonal()
+        # Where the model is unstable already, the plant would run away at once.
+        runaway = np.sign(c) * np.maximum(1 / (2 * np.abs(c) * gain + factor.TINY), 0)
+        return Nonlinearity(np.abs(scores[:, :-1]).max(axis=1), scores[:, -1], runaway)
 
     @property
     def memory(self) -> int:

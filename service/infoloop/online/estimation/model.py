@@ -1,12 +1,23 @@
 """All that design and safety know of a model: its predictions, their sensitivities and their covariance."""
 
 from collections.abc import Iterator
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from infoloop.arrays import Array, Indices
 from infoloop.online.estimation.history import History
+
+
+class Nonlinearity(NamedTuple):
+    """What the recent rows show of each output."""
+
+    input_curve: Array
+    """The standard errors of the clearest curve in an input's effect."""
+    own_curve: Array
+    """Those of a gain that changes with the output's own level: positive if it rises with it."""
+    runaway: Array
+    """The level at which that gain would become infinite."""
 
 
 class Model(Protocol):
@@ -49,8 +60,8 @@ class Model(Protocol):
     def response_sensitivity(self, output_weights: Array, frequencies: Array) -> Array:
         """Rows whose Gram matrix S makes tr(S root root') the weighted impulse response's squared error."""
 
-    def nonlinearity(self, history: History) -> Array:
-        """For each output, the standard errors by which the recent rows show a curve in an input's effect."""
+    def nonlinearity(self, history: History) -> Nonlinearity:
+        """Test the model's form on the recent rows."""
 
 
 class Estimator(Protocol):

@@ -14,7 +14,7 @@ from infoloop.arrays import Array
 from infoloop.online.design.blocking import MoveBlocking
 from infoloop.online.design.plans import Plans
 from infoloop.online.estimation.history import History
-from infoloop.online.estimation.model import Estimator, Model
+from infoloop.online.estimation.model import Estimator, Model, Nonlinearity
 from infoloop.online.safety.actuators import Actuators
 from infoloop.online.safety.constraints import ChanceConstraints, near_times
 from infoloop.online.safety.forecast import Forecast, backtest
@@ -38,6 +38,7 @@ class SafetyFilter(Stateful):
         self.dead_times, self.delays = np.full((spec.limited, len(spec.inputs)), np.inf), np.full(spec.limited, np.inf)
         self.worst_errors, self.inflation = np.zeros((near_times(spec, settings), spec.limited)), np.ones(spec.limited)
         self.alive, self.quietest = np.zeros(spec.limited), np.full(spec.limited, np.inf)
+        self.runaway = np.zeros(len(spec.outputs))
         self.answered, self.curvature = False, 0.0
         self.reserve, self.next_renewal = settings.reserve, 0
 
@@ -53,6 +54,7 @@ class SafetyFilter(Stateful):
             self.constraints = self._constraints(self.constraints.model, history, limits, blocking)
         if history.length % s.rise == 0:
             self._listen(history)
+            limits = self.constraints.limits if self.constraints else limits
             rows = self.constraints and self.constraints.rows
             good = rows and self.curvature <= s.suspicion and self.inflation.max() <= s.poor_backtest**2
             self.region.renew(
@@ -100,10 +102,31 @@ class SafetyFilter(Stateful):
             stirred = deviation > self.settings.suspicion * self.quietest
             self.alive = np.maximum(self.alive, stirred & np.isfinite(self.delays))
 
+    def _short_of_runaway(self, limits: Array, x: Array, found: Nonlinearity) -> Array:
+        """Where an output would run away inside its limit, the limit moves to half-way, where the gain has doubled.
+
+        That is believed if it explains more than an input's curve does, and the output has not been there already.
+        """
+        s, limits = self.settings, limits.copy()
+        for i in self.spec.limited_outputs():
+            sign, evidence = np.sign(found.own_curve[i]), abs(found.own_curve[i])
+            level, side = abs(found.runaway[i]), int(sign > 0)
+            if evidence > max(s.significance, found.input_curve[i]) and level > (sign * x[:, i]).max():
+                self.runaway[i] = sign * level if level < sign * limits[side, i] < np.inf else 0
+            elif evidence < s.suspicion:
+                self.runaway[i] = 0
+            if self.runaway[i]:
+                limits[int(self.runaway[i] > 0), i] = self.runaway[i] / 2
+        return limits
+
     def _constraints(self, model: Model, history: History, limits: Array, blocking: MoveBlocking) -> ChanceConstraints:
         s, old = self.settings, self.constraints
+        found = model.nonlinearity(history)
+        limits = self._short_of_runaway(limits, history.readings(), found)
         if self.curvature <= s.significance:
-            self.curvature = model.nonlinearity(history)[self.spec.limited_outputs()].max()
+            self.curvature = np.maximum(found.input_curve, np.abs(found.own_curve) * (self.runaway != 0))[
+                self.spec.limited_outputs()
+            ].max()
         nonlinear = bool(self.curvature > s.significance)
         reserve = max(self.reserve, s.nonlinear_reserve * nonlinear)
         new = ChanceConstraints(self.spec, s, model, blocking, history, limits, reserve, nonlinear)
