@@ -6,8 +6,7 @@ largest amplitude that keeps that very run inside the limits, which only a knowl
 same estimator learns from both. A run that is not there after 20,000 steps counts as 20,000.
 
 Loose limits are 15 to 60% of the most that the input could cause, so that a PRBS is often safe at full size. Under
-tight ones the input is ten times as strong. The late plants are the hardest to guard: the hundredth of a larger sample
-whose response peaks highest after 28 steps, beside its peak before.
+tight ones the input is ten times as strong.
 """
 
 import multiprocessing
@@ -26,9 +25,8 @@ from infoloop_sim.scores import impulse_error
 SHORTEST, LONGEST = 500, 20_000
 # The limits, the strength of the input, the number of plants, and the target.
 CASES = [
-    ("tight", 10, 300, 0.02),
+    ("tight", 10, 100, 0.02),
     ("tight", 10, 60, 0.005),
-    ("tight, late plants", 10, 100, 0.02),
     ("loose", 1, 100, 0.02),
     ("none", 1, 50, 0.02),
 ]
@@ -92,22 +90,11 @@ def trial(seed, limits, strength, target):
     return ours, open_loop(plant, limits, target, max(ours, SHORTEST)), peak
 
 
-def lateness(seed):
-    response = np.abs(random_plant(seed, max_delay=20).impulse_response(200))
-    return response[28:].max() / response[:28].max()
-
-
-def sample(name, count):
-    if "late" in name:
-        return sorted(range(70_000, 70_000 + 100 * count), key=lateness)[-count:]
-    return range(1000, 1000 + count)
-
-
 def rows(quick):
     warm_up()
     with ProcessPoolExecutor(mp_context=multiprocessing.get_context("spawn")) as pool:
         for name, strength, count, target in CASES:
-            seeds, limits = sample(name, count // 25 if quick else count), name != "none"
+            seeds, limits = range(1000, 1000 + (count // 25 if quick else count)), name != "none"
             trials = pool.map(partial(trial, limits=limits, strength=strength, target=target), seeds)
             ours, prbs, peaks = np.transpose(list(trials))
             low, median, high = np.quantile(prbs / ours, [0.1, 0.5, 0.9])

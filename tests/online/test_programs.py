@@ -57,9 +57,9 @@ def test_a_beams_plan_keeps_its_corridor_wherever_it_is_cut_short(seed):
     assert 0.999 < (np.abs(cut_short) / bounds[1]).max() < 1 + 1e-2
 
 
-def test_a_model_with_traces_predicts_as_its_own_recursion_does():
+def test_a_model_with_filtered_regressors_predicts_as_its_own_recursion_does():
     learner = run(random_plant(5, inputs=2, outputs=2), 300).experiment.learner
-    model, history = learner.archive.tiers[0].reduced(3, 22, traced=True).freeze(), deepcopy(learner.history)
+    model, history = learner.archive.tiers[0].reduced(3, 22, filtered=True).freeze(), deepcopy(learner.history)
     history.hold(np.array([0.3, -0.2]))
     predicted = model.follow(model.mean, model.mean, 60, np.arange(60))[0] @ model.state(history)
     for row in predicted:

@@ -11,6 +11,9 @@ from infoloop.fields import MAX_MAGNITUDE
 from infoloop.notices import DataError
 from infoloop.online.spec import Input, Output
 
+# How many of its ranges an applied input may lie outside its bounds.
+MAX_OVERRIDE = 3
+
 Values = Sequence[float | None] | Array
 Channels = Sequence[Input] | Sequence[Output]
 
@@ -25,11 +28,11 @@ def checked_row(values: Values, channels: Channels, field: str, missing: bool) -
     return row
 
 
-def checked_read_back(values: Values, inputs: Sequence[Input], ranges: float) -> Array:
-    """An applied input. An override may lie outside the bounds, but only an error code lies `ranges` outside."""
+def checked_read_back(values: Values, inputs: Sequence[Input]) -> Array:
+    """An applied input. An override may lie outside the bounds, but only an error code lies far outside."""
     row = checked_row(values, inputs, "applied", missing=False)
     for value, channel in zip(row.tolist(), inputs, strict=True):
-        if max(value - channel.max, channel.min - value) > ranges * (channel.max - channel.min):
+        if max(value - channel.max, channel.min - value) > MAX_OVERRIDE * (channel.max - channel.min):
             raise DataError(
                 "bad_value",
                 f"applied for {channel.name!r} is {value:g}, so far outside its bounds that it must be "

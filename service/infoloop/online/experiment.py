@@ -84,7 +84,7 @@ class Experiment(Stateful):
     @property
     def travel(self) -> Array:
         """The distance that each input has been told to move."""
-        return self.supervisor.travel.distance
+        return self.supervisor.travel.distance.copy()
 
     @property
     def crossings(self) -> int:
@@ -127,7 +127,7 @@ class Experiment(Stateful):
             if self.t == 0:
                 raise DataError("bad_value", "applied is the input before this measurement, and step 0 has none")
             try:
-                acting = checked_read_back(applied, self.spec.inputs, self.learner.settings.absurd_read_back)
+                acting = checked_read_back(applied, self.spec.inputs)
             except DataError:
                 if not played:  # A journal may hold one, which is then ignored.
                     raise

@@ -29,8 +29,8 @@ _MEASURED_LAGS = 4
 class Learner(Stateful):
     """Keeps two posteriors, each None until there are rows enough to choose its orders.
 
-    `model` is the one that the user sees. Under output limits `safety_model` covers every dead time up to `max_delay`,
-    whatever orders the user gave. Outputs are held relative to their first reading, `origin`; inputs come scaled.
+    `model` is the one that the user sees. Under output limits `safety_model` chooses its own orders, whatever the user
+    gave, and has some to spare. Outputs are held relative to their first reading, `origin`; inputs come scaled.
     """
 
     def __init__(self, spec: SessionSpec, settings: Settings) -> None:
@@ -50,9 +50,9 @@ class Learner(Stateful):
             [max(_SAFETY_STATES // outputs, 1), self.settings.rise],
             [None, None],
             _SPARE_LAGS,
-            traced=True,
+            filtered=True,
         )
-        self.next_review, self.safetys_turn = 0, False
+        self.next_review, self.safety_turn = 0, False
         self.history = History(outputs, inputs, RECENT_ROWS + max(posterior.depth for posterior in self._posteriors()))
         self.monitor = InnovationMonitor(self.settings, outputs, inputs, options.max_delay + 2 * self.settings.rise)
         self.opening: Opening | None = Opening(self.settings, outputs, inputs)
@@ -142,13 +142,13 @@ class Learner(Stateful):
 
     def _choose_orders(self, archive: Archive) -> None:
         """Choose the orders again, a stage each step: often at first, and ever more rarely unless rows fade."""
-        if self.stated or self.safetys_turn:
+        if self.stated or self.safety_turn:
             self.safety_model = self.safety_search.advance(archive, self.safety_model)
-            self.safetys_turn = self.safety_search.under_way
+            self.safety_turn = self.safety_search.under_way
         else:
             self.model = self.model_search.advance(archive, self.model)
-            self.safetys_turn = self.spec.limited > 0 and not self.model_search.under_way
-        if not (self.safetys_turn or self.model_search.under_way):
+            self.safety_turn = self.spec.limited > 0 and not self.model_search.under_way
+        if not (self.safety_turn or self.model_search.under_way):
             pause = max(int(_REVIEW * archive.tiers[0].weight), _PAUSES[self.model is not None])
             self.next_review = self.history.length + pause
 

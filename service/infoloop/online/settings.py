@@ -31,12 +31,14 @@ class Settings:
     """The largest of a few hundred Gaussian errors, in deviations. Larger backtest errors widen the margins."""
     certainty: float = 2.0
     """Inside a margin, a move must help by this many of its own deviations, or a wrong model would steer."""
-    replan: int = 3
+    replan: int = 4
     """A plan that the filter passes is followed for this many steps, since a search costs as much as all the rest."""
 
     # The input trust region.
     first_amplitude: float = 2e-3
     """Safe on any plant that needs more than 0.4% of its input to reach a limit."""
+    first_low_pass: float = 6e-3
+    """Lets the first amplitudes be held for as long as the probe likes."""
     increment: float = 0.05
     """What an amplitude gains in a dead time while nothing answers, and so the most that it oversteps a dead band."""
     exposure: float = 0.1
@@ -65,8 +67,6 @@ class Settings:
     """Gaussian noise passes so many deviations less than once in a hundred million readings."""
     absurd: float = 10.0
     """A reading so many ranges outside all recent ones is an instrument's error code."""
-    absurd_read_back: float = 3.0
-    """So is an applied input this many ranges outside its bounds. An operator's override lies nearer."""
     stand_ins: int = 5
     """After so many in a row, predictions are no substitute for readings."""
     memory: int = 120

@@ -15,7 +15,7 @@ MAX_ORDER = 200
 MAX_REGRESSORS = 2048
 MAX_HORIZON = 256
 # Limited outputs x their coefficients x the times at which they are predicted. Each costs about 150 bytes.
-MAX_GUARD_SIZE = 1_000_000
+MAX_FILTER_SIZE = 1_000_000
 
 Objective = Literal[
     "parameters", "noise", "paper", "random", "prbs", "binary_noise", "multisine", "chirp", "environments"
@@ -154,7 +154,7 @@ class SessionSpec(Strict):
                 f"these orders and max_delay need {size} coefficients an output; the limit is {MAX_REGRESSORS}"
             )
         coefficients = 4 * len(self.outputs) + input_lags * len(self.inputs)
-        if self.limited * coefficients * (self.model.max_delay + 32) > MAX_GUARD_SIZE:
+        if self.limited * coefficients * (self.model.max_delay + 32) > MAX_FILTER_SIZE:
             raise ValueError("there are too many channels to guard this many outputs; limit fewer, or lower max_delay")
         for channel in self.inputs:
             there_and_back = 2 * (channel.resolution or 0)

@@ -85,9 +85,7 @@ class Supervisor(Stateful):
             self.phase, self.plan_life = "recovering", 0
             return 0 * previous, _NO_SAFE_PLAN
         self.phase = "exploring"
-        return self._explore(
-            learner, t, previous, safety, forecast, plans
-        ), _NO_SAFE_PLAN if forecast.crosses() else None
+        return self._explore(learner, t, previous, safety, forecast, plans)
 
     def renew(self, learner: Learner) -> None:
         """Freeze the posteriors anew when they are due."""
@@ -144,17 +142,18 @@ class Supervisor(Stateful):
 
     def _explore(
         self, learner: Learner, t: int, previous: Array, safety: SafetyFilter, forecast: Forecast, plans: Plans
-    ) -> Array:
+    ) -> tuple[Array, Notice | None]:
         """The last plan goes on while it is young and the filter passes it. Otherwise a new one is searched."""
         designer = self.designer
         if self.plan_life and safety.passes(u := self._playable(designer.horizon.shift(), plans), forecast, plans):
-            return u
+            return u, None
         wish = designer.propose_within(
             self._estimator(learner), learner.history, t, previous, plans, forecast.corridor()
         )
         u = safety.admit(proposal := self._playable(wish, plans), forecast, plans)
-        self.plan_life = self.settings.replan if designer.planned and u is proposal else 0
-        return u
+        notice = _NO_SAFE_PLAN if forecast.crosses() else None
+        self.plan_life = self.settings.replan if designer.planned and u is proposal and not notice else 0
+        return u, notice
 
     def _estimator(self, learner: Learner) -> Estimator | None:
         if self.designer.one_step(learner.history):

@@ -14,12 +14,6 @@ import numpy as np
 
 from infoloop.arrays import Array, Indices, kernel
 
-# Undecided values are counted on for this share of what they could do to a row. Where rest itself breaks a row's
-# bounds, a plan need only mend it by half of that.
-_AUTHORITY, _REPAIR = 0.5, 0.25
-# A row that is this little past a bound need not be mended, which could take a large input if that has little effect.
-_SLIGHT = 0.02
-
 
 class Corridor(NamedTuple):
     """Bounds, (2, rows), on the rows plan' `effect`. A plan is to keep them wherever a ramp to rest cuts it short."""
@@ -42,19 +36,18 @@ def search(
 ) -> Array:
     """`start` is the way to rest, and `box`, (2, plan), bounds each value."""
     size, inputs = len(g), len(change)
-    moves, bounds = _prepared(G, effect, corridor, start, box, change)
+    moves, bounds = _prepared(G, effect, corridor, start, box)
     nodes, values = np.zeros((2, 2 * width, moves.shape[1])), np.zeros((2, 2 * width))
     for j in range(size):
         _add(nodes[0, 0], start[j], moves[j])
     count = min(width, 1)  # A literal 1 would compile _take_best twice.
     for j in range(size):
         parents, children, born = nodes[j % 2], nodes[1 - j % 2], 0
-        faint = _faint(moves[j, 2 * size :], min(box[1, j] - box[0, j], 2 * change[j % inputs]))
         for _ in range(min(count, width)):
             parent, first, last = parents[_take_best(values[j % 2], count)], children[born], children[born + 1]
             _turn(first, parent, moves, j, box[0, j], change[j % inputs], times)
             _turn(last, parent, moves, j, box[1, j], change[j % inputs], times)
-            low, high = _allowed(parent, first, last, bounds[j], faint)
+            low, high = _allowed(first, last, bounds)
             if high - low < 1e-3:
                 # Where the rows disagree, the value stays as near to the parent's as any of them asks.
                 kept = (parent[j] - first[j]) / (last[j] - first[j] + 1e-300)
@@ -71,42 +64,26 @@ def search(
 
 
 @kernel
-def _prepared(G: Array, effect: Array, corridor: Array, start: Array, box: Array, change: Array) -> tuple[Array, Array]:
-    """What each value adds to a plan's vector, and the rows' bounds once it is decided. Idle rows are left out."""
+def _prepared(G: Array, effect: Array, corridor: Array, start: Array, box: Array) -> tuple[Array, Array]:
+    """What each value adds to a plan's vector, and the rows' bounds, which let the way to rest through.
+
+    Rows that no plan can take out of their bounds are left out.
+    """
     size, kept = len(G), 0
-    moves, bounds = np.zeros((size, 2 * size + effect.shape[1])), np.empty((size, 2, effect.shape[1]))
+    moves, bounds = np.zeros((size, 2 * size + effect.shape[1])), np.empty((2, effect.shape[1]))
     for r in range(effect.shape[1]):
-        resting = least = most = down = up = 0.0
+        resting = least = most = 0.0
         for j in range(size):
             low, high = effect[j, r] * box[0, j], effect[j, r] * box[1, j]
             resting, least, most = resting + effect[j, r] * start[j], least + min(low, high), most + max(low, high)
-        if least == most or (corridor[0, r] <= least and most <= corridor[1, r]):
-            continue
-        for j in range(size - 1, -1, -1):
             moves[j, 2 * size + kept] = effect[j, r]
-            bounds[j, 0, kept], bounds[j, 1, kept] = up, down
-            reach = change[j % len(change)]
-            low, high = effect[j, r] * max(box[0, j], -reach), effect[j, r] * min(box[1, j], reach)
-            down, up = down + max(-low, -high, 0.0), up + max(low, high, 0.0)
-        lowest, highest = min(corridor[0, r], resting + _REPAIR * up), max(corridor[1, r], resting - _REPAIR * down)
-        for j in range(size):
-            bounds[j, 0, kept] = max(lowest - _AUTHORITY * bounds[j, 0, kept], min(corridor[0, r], resting))
-            bounds[j, 1, kept] = min(highest + _AUTHORITY * bounds[j, 1, kept], max(corridor[1, r], resting))
-        kept += 1
+        bounds[0, kept], bounds[1, kept] = min(corridor[0, r], resting), max(corridor[1, r], resting)
+        kept += least < bounds[0, kept] or most > bounds[1, kept]
     for j in range(size):
         moves[j, j] = 1
         for i in range(size):
             moves[j, size + i] = G[j, i]
-    return moves[:, : 2 * size + kept].copy(), bounds[:, :, :kept].copy()
-
-
-@kernel
-def _faint(effect: Array, swing: float) -> float:
-    """The change of a row that is too small to hold a value back. Within a dead time, such effects are only noise."""
-    largest = 1e-9
-    for r in range(len(effect)):
-        largest = max(largest, abs(effect[r]) * swing)
-    return min(largest / 5, 3 * _SLIGHT)
+    return moves[:, : 2 * size + kept].copy(), bounds[:, :kept].copy()
 
 
 @kernel
@@ -138,16 +115,14 @@ def _turn(child: Array, parent: Array, moves: Array, j: int, goal: float, change
 
 
 @kernel
-def _allowed(parent: Array, first: Array, last: Array, bounds: Array, faint: float) -> tuple[float, float]:
+def _allowed(first: Array, last: Array, bounds: Array) -> tuple[float, float]:
     """The stretch of the way from one plan to another on which the rows keep their bounds."""
     low, high, skip = 0.0, 1.0, len(first) - bounds.shape[1]
     for r in range(bounds.shape[1]):
         value, way = first[skip + r], last[skip + r] - first[skip + r]
         a, b = value + low * way, value + high * way
-        if (min(a, b) < bounds[0, r] or max(a, b) > bounds[1, r]) and abs(way) > faint:
-            bottom, top, now = bounds[0, r], bounds[1, r], parent[skip + r]
-            bottom, top = now if bottom - _SLIGHT < now < bottom else bottom, now if top < now < top + _SLIGHT else top
-            a, b = (bottom - value) / way, (top - value) / way
+        if (min(a, b) < bounds[0, r] or max(a, b) > bounds[1, r]) and abs(way) > 1e-9:
+            a, b = (bounds[0, r] - value) / way, (bounds[1, r] - value) / way
             low, high = max(low, min(a, b)), min(high, max(a, b))
     return low, high
 

@@ -25,7 +25,7 @@ class ArxSnapshot(Stateful):
 
     def __init__(self, structure: tuple[int, int, int, int, bool], U: Array, energy: Array, freedom: float) -> None:
         """`structure` holds the arguments of `lag_columns`, and the rest is as in `factor`."""
-        self.outputs, self.inputs, self.ar_order, self.input_order, self.traced = structure
+        self.outputs, self.inputs, self.ar_order, self.input_order, self.filtered = structure
         size, self.depth = len(U) - self.outputs, max(self.ar_order, self.input_order)
         self.freedom, self.output_sizes = freedom, np.sqrt(energy[size:] + factor.TINY)
         self.root = factor.invert(U, energy, 0, size)
@@ -37,7 +37,7 @@ class ArxSnapshot(Stateful):
 
     @cached_property
     def _columns_with_target(self) -> Indices:
-        return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.traced)
+        return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.filtered)
 
     @property
     def layout(self) -> tuple[int, int, int]:
@@ -179,7 +179,7 @@ def follow(
                 for j in range(u_size):
                     sampled[taken, i, first_x + x_size + j] = u_tape[(steps - t) * inputs + j]
                 taken += 1
-            # Each trace fades, and takes in the second lag of its channel.
+            # Each filtered regressor fades, and takes in the second lag of its channel.
             for k in range((first_x - 1) // (outputs + inputs)):
                 for j in range(outputs + inputs):
                     at = 1 + k * (outputs + inputs) + j

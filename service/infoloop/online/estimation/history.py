@@ -10,14 +10,15 @@ from infoloop.online.snapshot import Stateful
 
 RECENT_ROWS = 400
 _LONG_AGO = 10_000
-# A trace keeps this share of itself from one step to the next: time constants of 8 and 24 steps.
+# A filtered regressor keeps this share of itself from one step to the next: time constants of 8 and 24 steps.
 FADINGS = (7 / 8, 23 / 24)
 
 
 class History(Stateful):
-    """The last rows [x_t, u_{t+1}, 1, traces] of the log, in a buffer of fixed size. Row `now` is the newest.
+    """The last rows [x_t, u_{t+1}, 1, filtered] of the log, in a buffer of fixed size. Row `now` is the newest.
 
-    The traces are fading means of x and u, at each of `FADINGS`, up to the row two before, which no longer changes.
+    The filtered regressors are fading means of x and u, at each of `FADINGS`. They run up to the row two before, which
+    no longer changes.
 
     For each row, `known` counts the rows up to it that have no gap among them, and `measured` those in which no value
     had to be filled in.
@@ -98,14 +99,14 @@ class History(Stateful):
 
 
 @lru_cache(1024)
-def lag_columns(outputs: int, inputs: int, ar_order: int, input_order: int, traced: bool) -> Indices:
-    """Where [1, traces, x_t .. x_{t-I+1}, u_{t+2-J} .. u_{t+1}, x_{t+1}] lie in a flattened history, from the start of
-    row t. The traces are left out unless the model is `traced`.
+def lag_columns(outputs: int, inputs: int, ar_order: int, input_order: int, filtered: bool) -> Indices:
+    """Where [1, filtered, x_t .. x_{t-I+1}, u_{t+2-J} .. u_{t+1}, x_{t+1}] lie in a flattened history, from the start
+    of row t. The filtered regressors are left out unless `filtered` is set.
 
     The regressor ends with the input that is still to be chosen, and the target follows it.
     """
     width = _width(outputs, inputs)
-    level = np.arange(outputs + inputs, width if traced else outputs + inputs + 1)
+    level = np.arange(outputs + inputs, width if filtered else outputs + inputs + 1)
     x = np.arange(outputs) - width * np.arange(ar_order)[:, None]
     u = outputs + np.arange(inputs) - width * np.arange(input_order)[::-1, None]
     return np.concatenate([level, x.ravel(), u.ravel(), width + np.arange(outputs)])
@@ -123,9 +124,9 @@ def _start_row(rows: Array, now: int, x: Array) -> None:
     for k, fading in enumerate(FADINGS):
         for i in range(channels):
             at = (k + 1) * channels + 1 + i
-            trace = fading * rows[now - 1, at] + (1 - fading) * rows[now - 2, i]
+            mean = fading * rows[now - 1, at] + (1 - fading) * rows[now - 2, i]
             # Denormal numbers are slow.
-            rows[now, at] = trace if abs(trace) > 1e-120 else 0.0
+            rows[now, at] = mean if abs(mean) > 1e-120 else 0.0
 
 
 @kernel

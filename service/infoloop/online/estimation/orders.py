@@ -11,7 +11,7 @@ from infoloop.online.estimation.posterior import Posterior
 from infoloop.online.snapshot import Stateful
 from infoloop.online.spec import MAX_ORDER, SessionSpec
 
-# Deep archives have at most about this many columns, unless stated orders or guarded delays need more.
+# Deep archives have at most about this many columns, unless stated orders or max_delay need more.
 _COLUMNS = 160
 
 _Range = tuple[int, int]
@@ -38,7 +38,7 @@ class Archive(Stateful):
             )
             for ar_order, input_order in depths
         }
-        self.tiers = [Posterior(outputs, inputs, *pair, traced=spec.limited > 0) for pair in sorted(orders)]
+        self.tiers = [Posterior(outputs, inputs, *pair, filtered=spec.limited > 0) for pair in sorted(orders)]
 
     def best(self, input_order: int) -> Posterior | None:
         """The deepest tier that has seen a fair share of the data, among those of `input_order` or more."""
@@ -61,14 +61,14 @@ class OrderSearch(Stateful):
     dead time for an input order above the AR order.
     """
 
-    def __init__(self, lowest: list[int], stated: list[int | None], spare: int = 0, traced: bool = False) -> None:
+    def __init__(self, lowest: list[int], stated: list[int | None], spare: int = 0, filtered: bool = False) -> None:
         """`lowest` and `stated` are pairs of the AR order and the input order. `spare` lags are added to the best.
 
-        A `traced` model may take the history's traces, which hold a slow mode in far fewer columns than lags do.
+        A `filtered` model may take the filtered regressors, which hold a slow mode in far fewer columns than lags do.
         """
         self.lowest = [least if order is None else order for least, order in zip(lowest, stated, strict=True)]
         self.highest = [2 * MAX_ORDER if order is None else order for order in stated]
-        self.orders, self.spare, self.traced, self.stage = self.lowest, spare, traced, 0
+        self.orders, self.spare, self.filtered, self.stage = self.lowest, spare, filtered, 0
 
     @property
     def under_way(self) -> bool:
@@ -89,18 +89,18 @@ class OrderSearch(Stateful):
             ar_range = (min(max(orders[0], 2, self.lowest[0]), highest[0]),) * 2
         elif stage == 2:
             input_range = orders[1], orders[1]
-        found = _best_nested(tier, ar_range, input_range, self.traced)
+        found = _best_nested(tier, ar_range, input_range, self.filtered)
         if found or stage:
             self.orders, self.stage = found or orders, stage + 1
         return present
 
     def _final(self, tier: Posterior, orders: list[int], present: Posterior | None) -> Posterior:
         """A posterior of these orders, with filtered regressors if they are allowed and clearly lower the AIC."""
-        if present and not self.traced and [present.ar_order, present.input_order] == orders:
+        if present and not self.filtered and [present.ar_order, present.input_order] == orders:
             return present
-        best = tier.reduced(orders[0], orders[1], self.traced)
-        if self.traced:
-            plain = best.reduced(orders[0], orders[1], traced=False)
+        best = tier.reduced(orders[0], orders[1], self.filtered)
+        if self.filtered:
+            plain = best.reduced(orders[0], orders[1], filtered=False)
             earned = (_volume(plain) - _volume(best)) * best.freedom > 3 * (best.size - plain.size) * tier.outputs
             best = best if earned else plain
         return present if present and np.array_equal(present.columns, best.columns) else best
@@ -110,10 +110,10 @@ def _volume(posterior: Posterior) -> float:
     return factor.residual_volumes(posterior.factor, posterior.energy, posterior.outputs)[-1]
 
 
-def _best_nested(tier: Posterior, ar_range: _Range, input_range: _Range, traced: bool) -> list[int] | None:
+def _best_nested(tier: Posterior, ar_range: _Range, input_range: _Range, filtered: bool) -> list[int] | None:
     """The best of models that each contain the one before. One factor, with its columns in that order, scores all."""
     outputs, rows = tier.outputs, tier.weight
-    orders, sizes, columns = _nested(outputs, tier.inputs, ar_range, input_range, traced)
+    orders, sizes, columns = _nested(outputs, tier.inputs, ar_range, input_range, filtered)
     if not (count := np.count_nonzero(sizes + sizes // 8 < rows - outputs - 2)):
         return None
     sizes, chosen = sizes[:count], tier.positions(np.concatenate([columns[: sizes[count - 1]], columns[-outputs:]]))
@@ -124,7 +124,7 @@ def _best_nested(tier: Posterior, ar_range: _Range, input_range: _Range, traced:
 
 @lru_cache(1024)
 def _nested(
-    outputs: int, inputs: int, ar_range: _Range, input_range: _Range, traced: bool
+    outputs: int, inputs: int, ar_range: _Range, input_range: _Range, filtered: bool
 ) -> tuple[Indices, Indices, Indices]:
     """Orders that rise together through their ranges, their models' sizes, and the columns in their order of entry."""
     lowest, highest = np.transpose([ar_range, input_range])
@@ -132,7 +132,7 @@ def _nested(
     ar_order, input_order = orders[-1]
     x_entry = np.searchsorted(orders[:, 0], np.arange(ar_order), side="right").repeat(outputs)
     u_entry = np.searchsorted(orders[:, 1], np.arange(input_order)[::-1], side="right").repeat(inputs)
-    columns = lag_columns(outputs, inputs, ar_order, input_order, traced)
+    columns = lag_columns(outputs, inputs, ar_order, input_order, filtered)
     entry = np.concatenate([x_entry, u_entry, np.full(outputs, len(orders))])
     fixed = len(columns) - len(entry)
     order_of_entry = np.argsort(np.append(np.zeros(fixed), entry), kind="stable")

@@ -19,9 +19,9 @@ class Posterior(Stateful):
     channel's unit or offset. An update costs O(size^2), however many came before.
     """
 
-    def __init__(self, outputs: int, inputs: int, ar_order: int, input_order: int, traced: bool = False) -> None:
+    def __init__(self, outputs: int, inputs: int, ar_order: int, input_order: int, filtered: bool = False) -> None:
         self.outputs, self.inputs, self.ar_order, self.input_order = outputs, inputs, ar_order, input_order
-        self.traced, self.depth = traced, max(ar_order, input_order)
+        self.filtered, self.depth = filtered, max(ar_order, input_order)
         self.size = len(self.columns) - outputs
         self.first_input = self.size - input_order * inputs
         self.factor = np.zeros((self.size + outputs, self.size + outputs))
@@ -36,7 +36,7 @@ class Posterior(Stateful):
 
     @cached_property
     def _columns(self) -> Indices:
-        return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.traced)
+        return lag_columns(self.outputs, self.inputs, self.ar_order, self.input_order, self.filtered)
 
     @property
     def freedom(self) -> float:
@@ -64,7 +64,7 @@ class Posterior(Stateful):
         return factor.leverage(self.factor, self.energy, history.rows, history.now, regressors, self.inputs)
 
     def freeze(self) -> ArxSnapshot:
-        structure = self.outputs, self.inputs, self.ar_order, self.input_order, self.traced
+        structure = self.outputs, self.inputs, self.ar_order, self.input_order, self.filtered
         return ArxSnapshot(structure, self.factor, self.energy, self.freedom)
 
     def shelf_life(self, least: int) -> int:
@@ -91,9 +91,9 @@ class Posterior(Stateful):
         order = np.argsort(self._columns)
         return order[np.searchsorted(self._columns, columns, sorter=order)]
 
-    def reduced(self, ar_order: int, input_order: int, traced: bool) -> Self:
+    def reduced(self, ar_order: int, input_order: int, filtered: bool) -> Self:
         """The posterior that the same rows give to a model of lower orders."""
-        part = type(self)(self.outputs, self.inputs, ar_order, input_order, traced)
+        part = type(self)(self.outputs, self.inputs, ar_order, input_order, filtered)
         chosen = self.positions(part.columns)
         part.factor, part.energy = factor.select(self.factor, self.energy, chosen), self.energy[chosen]
         part.samples, part.weight, part.squared_weight = self.samples, self.weight, self.squared_weight

@@ -46,8 +46,7 @@ class InnovationMonitor(Stateful):
     def check(self, history: History, judge: Posterior | None) -> None:
         """Judge the newest row, and the suspect before it."""
         reading, self.suspect_was_real = history.rows[history.now, : len(self.last)], None
-        _advance(reading, self.last, self.resolution, self.recent)
-        if _is_record(history.held(history.now - 1, history.now), self.largest_inputs):
+        if _advance(history.rows, history.now, self.last, self.resolution, self.recent, self.largest_inputs):
             self.last_record = history.length
         self._judge(history, judge)
         if self.surprise <= 1 and self.suspect is None:
@@ -127,21 +126,18 @@ def _beyond(history: History, x: Array, spans: float) -> bool:
 
 
 @kernel
-def _is_record(u: Array, largest: Array) -> bool:
-    """Whether an input is clearly larger than any before. That is a likelier cause of an alarm than a knock."""
-    found = False
-    for j in range(len(largest)):
-        if abs(u[0, j]) > 1.1 * largest[j]:
-            found, largest[j] = True, abs(u[0, j])
-    return found
-
-
-@kernel
-def _advance(reading: Array, last: Array, resolution: Array, recent: Array) -> None:
-    for i in range(len(reading)):
-        change, last[i] = abs(reading[i] - last[i]), reading[i]
+def _advance(rows: Array, now: int, last: Array, resolution: Array, recent: Array, largest: Array) -> bool:
+    """Returns whether an input was clearly larger than any before, which explains an alarm better than a knock does."""
+    for i in range(len(last)):
+        change, last[i] = abs(rows[now, i] - last[i]), rows[now, i]
         if change > 0 and (change < resolution[i] or resolution[i] == 0):
             resolution[i] = change
-        for age in range(len(recent) - 1, 0, -1):
-            recent[age, i] = recent[age - 1, i]
-        recent[0, i] = 0.0
+    for age in range(len(recent) - 1, -1, -1):
+        for i in range(len(last)):
+            recent[age, i] = recent[age - 1, i] if age else 0.0
+    record = False
+    for j in range(len(largest)):
+        size = abs(rows[now - 1, len(last) + j])
+        if size > 1.1 * largest[j]:
+            record, largest[j] = True, size
+    return record

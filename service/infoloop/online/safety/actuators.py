@@ -47,7 +47,8 @@ class Travel(Stateful):
         self.sent, self.distance, self.steps = actuators.rest.copy(), np.zeros(len(actuators.rest)), 0
 
     def add(self, u: Array) -> None:
-        self.sent, self.distance, self.steps = u, self.distance + np.abs(u - self.sent), self.steps + 1
+        self.distance += abs(u - self.sent)
+        self.sent, self.steps = u, self.steps + 1
 
     def afford(self, u: Array) -> Array:
         """Hold each scaled input where it is until its move, and the way back to rest, keep to `max_travel`."""

@@ -40,7 +40,7 @@ class SafetyFilter(Stateful):
         self.alive, self.quietest = np.zeros(spec.limited), np.full(spec.limited, np.inf)
         self.runaway = np.zeros(len(spec.outputs))
         self.answered, self.curvature = False, 0.0
-        self.reserve, self.next_renewal = settings.reserve, 0
+        self.reserve, self.next_renewal, self.next_region = settings.reserve, 0, 0
 
     def renew(self, estimator: Estimator | None, history: History, limits: Array, blocking: MoveBlocking) -> None:
         """Freeze the posterior anew if that is due, and keep the trust region up to date."""
@@ -52,7 +52,8 @@ class SafetyFilter(Stateful):
             self.next_renewal = history.length + estimator.shelf_life(least=s.rise)
         elif self.constraints and moved:
             self.constraints = self._constraints(self.constraints.model, history, limits, blocking)
-        if history.length % s.rise == 0:
+        if history.length >= self.next_region:
+            self.next_region = history.length + min(max(history.length // s.memory * s.rise // 2, s.rise), s.slow_lag)
             self._listen(history)
             limits = self.constraints.limits if self.constraints else limits
             rows = self.constraints and self.constraints.rows

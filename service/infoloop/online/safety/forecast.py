@@ -1,5 +1,7 @@
 """The chance constraints from the present state: their margins, and the test that a plan must pass."""
 
+from functools import cached_property
+
 import numpy as np
 
 from infoloop.arrays import Array, kernel
@@ -13,29 +15,36 @@ class Forecast:
 
     def __init__(self, rows: Rows, settings: Settings, state: Array, inflation: Array, backup: Array) -> None:
         """`inflation` is each limited output's c, and `backup` the plan that ramps to rest."""
-        self._rows, self._settings = rows, settings
+        self._rows, self._settings, self._backup_plan = rows, settings, backup
         self._terms = rows.quantile, rows.noise, inflation, len(rows.noise_response), settings.far_margin
         self._idle = _product(rows.free, state, np.zeros((1, rows.limits.shape[1])))
-        self._backup = _product(rows.forced, backup, self._idle)
-        self._margins = _margins(self._backup, *self._terms)
 
     def admits(self, plan: Array, dead_times: Array) -> bool:
         """Whether each row keeps its margin, or else is surely no worse than under the backup.
 
         No input can help a row within its output's dead time, so such a row holds no plan back once it is lost.
         """
-        s, paths = self._settings, _product(self._rows.forced, plan, self._idle)
-        margins, limits = _margins(paths, *self._terms), self._rows.limits
-        return _admits(paths, margins, self._backup, self._margins, limits, dead_times, s.certainty, s.reserve / 10)
+        s, limits, (paths, margins) = self._settings, self._rows.limits, self._under(plan)
+        if _largest_excess(paths[0], margins, limits) <= 0:
+            return True
+        return _no_worse(paths, margins, *self._backup, limits, dead_times, s.certainty, s.reserve / 10)
 
     def corridor(self) -> Corridor:
         """Bounds for the design's plans, with the margins that the backup needs."""
-        return Corridor(self._rows.effect, _narrowed(self._rows.limits, self._margins, self._idle[0]))
+        return Corridor(self._rows.effect, _narrowed(self._rows.limits, self._backup[1], self._idle[0]))
 
     def crosses(self) -> bool:
         """Whether the mean under the backup is itself soon outside the limits."""
-        near = self._rows.noise_variance.size
-        return _largest_excess(self._backup[0, :near], self._rows.limits) > self._settings.reserve
+        no_margins = np.zeros(self._rows.noise_variance.size)
+        return _largest_excess(self._backup[0][0], no_margins, self._rows.limits) > self._settings.reserve
+
+    @cached_property
+    def _backup(self) -> tuple[Array, Array]:
+        return self._under(self._backup_plan)
+
+    def _under(self, plan: Array) -> tuple[Array, Array]:
+        paths = _product(self._rows.forced, plan, self._idle)
+        return paths, _margins(paths, *self._terms)
 
 
 @kernel
@@ -88,7 +97,7 @@ def _margins(paths: Array, quantile: float, noise: Array, inflation: Array, near
 
 
 @kernel
-def _admits(
+def _no_worse(
     paths: Array,
     margins: Array,
     backup: Array,
@@ -124,8 +133,8 @@ def _narrowed(limits: Array, margin: Array, idle: Array) -> Array:
 
 
 @kernel
-def _largest_excess(mean: Array, limits: Array) -> float:
+def _largest_excess(mean: Array, margins: Array, limits: Array) -> float:
     largest = -np.inf
-    for i in range(len(mean)):
-        largest = max(largest, mean[i] - limits[1, i], limits[0, i] - mean[i])
+    for i in range(len(margins)):
+        largest = np.maximum(largest, margins[i] + max(mean[i] - limits[1, i], limits[0, i] - mean[i]))
     return largest

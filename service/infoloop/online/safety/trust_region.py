@@ -28,7 +28,7 @@ class TrustRegion(Stateful):
         self.settings, self.actuators, self.longest_wait = settings, actuators, max_delay + settings.rise
         inputs, grid = len(actuators.rest), actuators.grid
         self.least_amplitude = np.maximum(settings.first_amplitude, grid)
-        self.least_radius = np.maximum(3 * settings.first_amplitude, 2 * grid / settings.slow_lag)
+        self.least_radius = np.maximum(settings.first_low_pass, 2 * grid / settings.slow_lag)
         self.box, self.radius = self.least_amplitude * [[-1], [1]], self.least_radius
         self.ceiling, self.radius_ceiling = np.abs(actuators.bounds), np.ones(inputs)
         # The amplitudes, below rest and above it, that had been tested when each input's effect first showed.
