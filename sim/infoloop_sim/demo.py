@@ -9,7 +9,7 @@ from infoloop_sim.arx_ipa import arx_ipa
 from infoloop_sim.compare import compare
 from infoloop_sim.figures import draw_convergence, draw_separation, draw_trace, page
 from infoloop_sim.loop import open_session, percent, play, progress_bar, separate
-from infoloop_sim.rigs import dc_motor
+from infoloop_sim.rigs import lab_motor
 
 _MOTOR_STEPS, _MOTOR_RUNS = 1000, 3
 _MIXTURE_STEPS = 5000
@@ -23,7 +23,7 @@ def demo(client: Client, picture: Path, report: Callable[[str, Mapping[str, str]
         mixture = play(session, plant, on_step=bar.update)
     with ThreadPoolExecutor(1) as meanwhile:
         job = meanwhile.submit(separate, client, session, plant)
-        ours, prbs = compare(client, dc_motor(), ["parameters", "prbs"], steps=_MOTOR_STEPS, runs=_MOTOR_RUNS).values()
+        ours, prbs = compare(client, lab_motor(), ["parameters", "prbs"], steps=_MOTOR_STEPS, runs=_MOTOR_RUNS).values()
         medians = f"{percent(ours.median[-1])}, against {percent(prbs.median[-1])} with a PRBS"
         motor = ours.runs[0]
         report("DC motor, current held within 3 A", motor.scores() | {f"median error of {_MOTOR_RUNS} runs": medians})

@@ -23,7 +23,7 @@ def dc_motor(
     process_noise: float = 1e-3,
     sensor_noise: float = 1e-3,
 ) -> Plant:
-    """L i' = v - R i - K w and J w' = K i - D w, in SI units. Full voltage would draw four times the current limit."""
+    """L i' = v - R i - K w and J w' = K i - D w, in SI units. The default constants are those of the slides."""
     electrical = np.array([-resistance, -torque_constant]) / inductance
     mechanical = np.array([torque_constant, -damping]) / inertia
     return sampled(
@@ -39,6 +39,11 @@ def dc_motor(
         memory=300,
         seed=seed,
     )
+
+
+def lab_motor(seed: int = 0) -> Plant:
+    """A DC motor whose current and speed show all five of its constants."""
+    return dc_motor(seed, torque_constant=0.2, damping=0.02)
 
 
 def resonant(seed: int = 0) -> Plant:
@@ -204,7 +209,7 @@ def random_plant_for(spec: Mapping[str, Any], seed: int = 0) -> Plant:
 
 
 RIGS: dict[str, Callable[[int], Plant]] = {
-    "motor": dc_motor,
+    "motor": lab_motor,
     "resonant": resonant,
     "thermal": thermal,
     "cart": cart,

@@ -102,7 +102,8 @@ class Summary:
 class Details(Summary):
     """A summary, with the information gained and the number of measurements outside an output limit.
 
-    `warnings` say when and how far limits were crossed, and `travel` how far each input has been told to move.
+    `warnings` say when and how far limits were crossed, and where an output would run away. `travel` is how far each
+    input has been told to move.
     """
 
     information: float | None
