@@ -84,7 +84,7 @@ def spring(seed: int = 0) -> Plant:
     def dynamics(state: Array, u: Array) -> Array:
         (travel, speed), step = state.tolist(), pace / _SUBSTEPS
         for _ in range(_SUBSTEPS):
-            speed += step * (u[0] - travel - cubic * travel**3 - 2 * damping * speed)
+            speed += step * (u[0] - travel * max(1 + cubic * travel**2, 0.5) - 2 * damping * speed)
             travel += step * speed
         return np.array([travel, speed])
 

@@ -23,6 +23,7 @@ def test_sessions_from_the_command_line(server, tmp_path):
     created = sessions("create", "-", input=json.dumps(SPEC)).stdout.strip()
     assert [line.split()[0] for line in sessions("list", "--limit", 2).stdout.splitlines()] == ["ID", created, loop.id]
     assert "motor 7" in sessions("status", loop.id).stdout
+    assert f"voltage {loop.get()['travel'][0]:.4g}" in sessions("status", loop.id).stdout
     assert json.loads(sessions("model", loop.id, "--json").stdout) == loop.get("/model")
     assert f"{loop.get('/model')['B'][0][1][0]:+.6g}" in sessions("model", loop.id).stdout.partition("speed[t+1]")[2]
     assert json.loads(sessions("responses", loop.id, "--json").stdout) == (curves := loop.get("/responses"))

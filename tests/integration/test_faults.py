@@ -5,6 +5,7 @@ import resource
 import sqlite3
 from contextlib import ExitStack, closing
 from http.client import HTTPConnection
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -149,3 +150,20 @@ def test_limit_crossings_are_counted(server):
     loop.step(x=[4.0, 0.0])
     loop.send(loop.last)
     assert server.metric("infoloop_limit_crossings_total") - before == loop.get()["crossings"] == 1
+
+
+def test_a_crossing_and_the_travel_are_reported_and_survive_a_kill(start_server):
+    server = start_server()
+    inputs = [{"name": "voltage", "min": -12, "max": 12, "resolution": 0.1, "max_travel": 0.5}]
+    loop = Loop(server, inputs=inputs, outputs=[{"name": "current", "max": 3}, {"name": "speed"}]).run(300)
+    refused = loop.send({"t": 300, "x": loop.plant.read(), "applied": [65535]})
+    assert (refused.status_code, "applied for 'voltage'" in refused.json()["message"]) == (422, True)
+    loop.step(x=[4.0, 0.0])
+    assert loop.step(x=[3.9, 0.0])["status"] == "finished"
+    server.kill()
+    server.start()
+    status = loop.get()
+    crossing = {"code": "limit_crossed", "message": "output 'current' read 4 at step 300, 1 beyond its limit of 3"}
+    assert status["warnings"] == [crossing] == loop.get("/model")["warnings"][:1]
+    assert status["travel"] == [pytest.approx(sum(abs(b - a) for (a,), (b,) in pairwise([[0], *loop.u])))]
+    assert 10 < status["travel"][0] <= 0.5 * 302

@@ -52,6 +52,21 @@ def test_the_test_for_a_curve_is_standard_normal_on_a_line_and_finds_a_curve():
     assert curvature(0, elements.equal_percentage(1)) > 8
 
 
+def test_a_curved_plant_that_moves_away_from_its_only_limit_is_explored():
+    plant = arx([0.9], [-0.4], noise=0.002, limits={"max": 1}, min=0)
+    log = run(replace(plant, actuator=elements.power_law(2)), 700)
+    assert log.x.min() < -0.6
+
+
+def test_the_level_of_a_runaway_is_that_of_the_plants_own_equation():
+    """x' = 0.8 x + 0.1 x^2 + u has its fold at x = 1."""
+    plant = replace(arx([0.8], [1], noise=1e-3, min=-0.06, max=0.06), dynamics=lambda x, u: 0.8 * x + 0.1 * x**2 + u)
+    learner = run(plant, 400, design={"objective": "binary_noise"}).experiment.learner
+    found = learner.model.freeze().nonlinearity(learner.history)
+    assert found.own_curve.item() > 10
+    assert found.runaway.item() == pytest.approx(1, rel=0.1)
+
+
 def test_the_settings_stay_few():
     assert len(fields(Settings)) <= 30
 

@@ -74,9 +74,10 @@ def test_a_plant_that_starts_outside_its_limits_is_explored_once_it_is_inside():
     assert 0.8 < np.abs(log.x[20:]).max() < 1
 
 
-def test_a_reactor_never_ignites_twice_and_an_ignition_is_reported():
-    for seed in range(3):
-        log = run(reactor(seed), 500, seed=seed)
+def test_a_reactor_is_kept_short_of_ignition_and_the_model_says_why():
+    logs = [run(reactor(seed), 500, seed=seed) for seed in range(6)]
+    assert sum(log.x.max() < 340 and "runaway" in codes(log.model()) for log in logs) >= 5
+    for log in logs:
         ignitions = np.count_nonzero(np.diff(1 * (log.x[:, 0] > 350)) > 0)
         assert ignitions == ("limit_crossed" in codes(log.model())) == (log.replies[-1].status == "finished")
 
@@ -103,8 +104,10 @@ def test_after_a_knock_exploring_resumes_and_the_model_is_whole(seed):
 def test_a_change_of_gain_is_learnt_and_exploring_goes_on(gain, forgetting):
     before, after = (arx([0.8], [each], noise=0.003, limits=BAND) for each in (0.5, gain))
     log = run(before, 400, model={"forgetting": forgetting})
-    log.experiment.step(after.read(), gap=True)
-    log = run(after, 900, log.experiment, sensor=lambda t, x: x)
+    while abs(log.plant.read()[0]) > 0.4:
+        log = run(log.plant, 1, log.experiment)
+    after.apply([log.plant.read()[0] / gain])
+    log = run(after, 900, log.experiment)
     assert log.replies[-1].status == "running"
     assert np.abs(log.x[500:]).max() > 0.5
     assert forgetting == 1 or impulse_error(after, log.model().F, log.model().B) < 0.03

@@ -8,10 +8,15 @@ from scipy.integrate import solve_ivp
 from scipy.signal import lfilter
 
 from infoloop.online.spec import SessionSpec
+from infoloop_sim import elements
 from infoloop_sim.arx_ipa import arx_ipa
+from infoloop_sim.hardware import HARDWARE, reactor, stage
 from infoloop_sim.plant import arx_impulse_response, gaussian
 from infoloop_sim.rigs import RIGS, dc_motor, dead_time, random_plant, random_plant_for, thermal
 from infoloop_sim.sources import letters
+from tests.online.rigs import arx
+
+SMOOTH = [make for name, make in RIGS.items() if name not in (*HARDWARE, "reactor")]
 
 
 def quiet(plant):
@@ -36,12 +41,38 @@ def test_the_heater_settles_where_its_docstring_says():
     assert (x[0, 0], x[-1, 0]) == pytest.approx((21, 101))
 
 
+@pytest.mark.parametrize(
+    ("actuator", "results"),
+    [
+        (elements.dead_band(1, 2), [0, 1, 0.5, 0, -2]),
+        (elements.backlash(2), [0, 2, 2, 1, -2]),
+        (elements.stiction(1), [0, 3, 3, 0, -3]),
+        (elements.two_gains(2, 1), [0.5, 3, 2.5, 0, -6]),
+        (elements.power_law(2), [0.25, 9, 6.25, 0, -9]),
+    ],
+)
+def test_an_actuator_shapes_what_reaches_the_plant(actuator, results):
+    x = dataclasses.replace(arx([0], [1], noise=0), actuator=actuator).play([[0.5], [3], [2.5], [0], [-3], [0]])
+    np.testing.assert_allclose(x[1:, 0], results)
+
+
+def test_a_stage_stands_below_its_breakaway_and_stays_where_it_stops():
+    x = stage(0).play(np.repeat([0.02, 0.8, 0], 100)[:, None])[:, 0]
+    assert not x[:101].any()
+    assert x[-1] == x[-30] > 1
+
+
+@pytest.mark.parametrize(("jacket", "ignites"), [(302.5, False), (304, True)])
+def test_the_reactor_ignites_where_its_docstring_says(jacket, ignites):
+    assert (reactor().play(np.full((200, 1), jacket)).max() > 350) == ignites
+
+
 def test_dead_time_holds_the_response_back():
     x = quiet(dead_time()).play(np.full((20, 1), 100.0))
     assert np.flatnonzero(x != 20)[0] == 13
 
 
-@pytest.mark.parametrize("make", [*RIGS.values(), arx_ipa])
+@pytest.mark.parametrize("make", [*SMOOTH, arx_ipa])
 def test_the_stated_impulse_response_is_what_a_small_pulse_causes(make):
     plant = make(3)
     u = np.tile(plant.rest, (41, 1))

@@ -120,13 +120,15 @@ class Supervisor(Stateful):
         if self.stuck >= 0:
             name = self.spec.outputs[self.stuck].name
             return Notice("stuck_sensor", f"output {name!r} has stopped changing, so {_PAUSED}; check its sensor")
-        return _AFTER_GAP if safety.constraints and history.known < safety.constraints.model.depth else None
+        # The model's low-passed channels must forget the gap too.
+        settled = safety.constraints.model.depth + self.settings.slow_lag if safety.constraints else 0
+        return _AFTER_GAP if history.known < settled else None
 
     def _no_response(self, safety: SafetyFilter, row: int) -> Notice | None:
-        """Where other outputs have answered, the plant is alive, and a weak effect gets longer to show."""
+        """Where some output has stirred, the plant is alive, and a weak effect gets longer to show."""
         s, region = self.settings, safety.region
         if not region.exhausted or row - region.exhausted < region.longest_wait + (
-            2 * s.memory if safety.alive.any() else s.slow_lag
+            2 * s.memory if safety.stirred else s.slow_lag
         ):
             return None
         name = self.spec.outputs[self.spec.limited_outputs()[safety.alive.argmin()]].name

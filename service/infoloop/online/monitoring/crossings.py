@@ -29,7 +29,7 @@ class Crossings(Stateful):
     def __init__(self, spec: SessionSpec, settings: Settings) -> None:
         self.settings = settings
         self.names, self.limits = [output.name for output in spec.outputs], spec.limits()
-        self.readings = self.caused = 0
+        self.readings = self.caused = self.last_inside = 0
         self.excursions: list[Crossing] = []
         self.present: Crossing | None = None
         self.doubtful: Crossing | None = None
@@ -46,6 +46,7 @@ class Crossings(Stateful):
             limit = self.limits[int(x[i] > self.limits[1, i]), i]
             size = abs(x[i] - limit) / (abs(limit - origin[i]) + 1e-200)
             self.readings, self.present = self.readings + 1, Crossing(t, self.names[i], x[i], limit, size)
+        self.last_inside = self.last_inside if self.present else t
         if monitor.absurd:
             return False
         if doubtful and (self.present or monitor.suspect_was_real or monitor.surprise > 1):
@@ -68,7 +69,7 @@ class Crossings(Stateful):
         reasons = {
             "a second crossing": self.caused > 1,
             "so large a crossing": last.size > self.settings.large_crossing,
-            "a crossing that rest does not mend": self.present and t - last.step > self.settings.memory,
+            "a crossing that rest does not mend": t - self.last_inside > self.settings.memory,
         }
         why = next((reason for reason, holds in reasons.items() if holds), None)
         return Notice("limit_crossed", f"{last}; {why} ends the experiment") if why else None

@@ -39,7 +39,7 @@ class SafetyFilter(Stateful):
         self.worst_errors, self.inflation = np.zeros((near_times(spec, settings), spec.limited)), np.ones(spec.limited)
         self.alive, self.quietest = np.zeros(spec.limited), np.full(spec.limited, np.inf)
         self.runaway = np.zeros(len(spec.outputs))
-        self.answered, self.curvature = False, 0.0
+        self.answered, self.stirred, self.curvature = False, False, 0.0
         self.reserve, self.next_renewal, self.next_region = settings.reserve, 0, 0
 
     def renew(self, estimator: Estimator | None, history: History, limits: Array, blocking: MoveBlocking) -> None:
@@ -97,11 +97,12 @@ class SafetyFilter(Stateful):
 
     def _listen(self, history: History) -> None:
         """An output is `alive` once the model sees an input's effect while it varies far more than it once did."""
-        if not self.alive.all() and len(x := history.x(window := 2 * self.settings.slow_lag)) == window:
-            deviation = x[:, self.spec.limited_outputs()].std(axis=0)
-            self.quietest = np.minimum(self.quietest, deviation)
-            stirred = deviation > self.settings.suspicion * self.quietest
+        if not self.alive.all() and history.length >= (window := 2 * self.settings.slow_lag):
+            x = history.x(history.keep)[:, self.spec.limited_outputs()]
+            self.quietest = np.minimum(self.quietest, lately := x[-window:].std(axis=0))
+            stirred = np.maximum(lately, x.std(axis=0)) > self.settings.suspicion * self.quietest
             self.alive = np.maximum(self.alive, stirred & np.isfinite(self.delays))
+            self.stirred |= bool(stirred.any())
 
     def _short_of_runaway(self, limits: Array, x: Array, found: Nonlinearity) -> Array:
         """Where an output would run away inside its limit, the limit moves to half-way, where the gain has doubled.

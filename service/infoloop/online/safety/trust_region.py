@@ -17,6 +17,8 @@ from infoloop.online.safety.actuators import Actuators
 from infoloop.online.settings import Settings
 from infoloop.online.snapshot import Stateful
 
+_SIDES = np.array([[-1.0], [1.0]])
+
 
 class TrustRegion(Stateful):
     """`box`, (2, inputs), bounds the inputs, and `radius` their low-passed values.
@@ -29,10 +31,11 @@ class TrustRegion(Stateful):
         inputs, grid = len(actuators.rest), actuators.grid
         self.least_amplitude = np.maximum(settings.first_amplitude, grid)
         self.least_radius = np.maximum(settings.first_low_pass, 2 * grid / settings.slow_lag)
-        self.box, self.radius = self.least_amplitude * [[-1], [1]], self.least_radius
+        self.box, self.radius = self.least_amplitude * _SIDES, self.least_radius
         self.ceiling, self.radius_ceiling = np.abs(actuators.bounds), np.ones(inputs)
         # The amplitudes, below rest and above it, that had been tested when each input's effect first showed.
         self.silent = np.full((2, inputs), np.inf)
+        self.tested, self.tested_slow = np.zeros((2, inputs)), np.zeros(inputs)
         self.low_pass, self.exhausted = np.zeros(inputs), 0
 
     def follow(self, previous: Array) -> Array:
@@ -46,37 +49,33 @@ class TrustRegion(Stateful):
         output has answered beyond doubt. `gains` are the peaks of each input's impulse response, in rooms, and are
         None unless the model is good.
         """
-        s, grid, answered = self.settings, self.actuators.grid, np.isfinite(dead_times)
+        s, grid, answered = self.settings, self.actuators.grid, np.isfinite(dead_times).any(axis=0)
         waits = np.minimum(dead_times.min(axis=0) + s.rise, self.longest_wait)
-        u, step = history.u(history.keep), np.maximum(s.increment, grid)
-        filled = _filled(x := history.x(history.keep), limits)
-        if not answered.any():
-            # The plant may have started away from its equilibrium, so only the recent swing counts.
-            recent = 2 * self.longest_wait
-            tested = _tested(u[-recent - s.slow_lag :], waits, s.evidence)
-            growth, slow_growth = s.starting_fill / _filled(history.x(recent), limits), max(s.starting_fill / filled, 1)
-        else:
-            tested = _tested(u, waits, s.evidence)
-            self.silent = np.minimum(self.silent, tested)
-            if gains is None:
-                reached = (x[:, None] / np.where(limits * [[-1], [1]] > 0, limits, np.inf)).max()
-                growth = s.nonlinear_fill / max(filled, reached)
-                slow_growth = max(growth, 1)
-            else:
-                # Just beyond a dead band the model's gain is too low, so the way beyond it at most doubles.
-                step = np.maximum(step, np.minimum(tested - self.silent, s.exposure / (gains * waits + 1e-100)))
-                growth, slow_growth = s.most_growth, max(s.starting_fill / filled, s.least_growth)
-        self.silent[:, ~answered.any(axis=0)] = np.inf
-        share = 1.0 if alive else s.unanswered
-        most = np.minimum(self.ceiling, np.maximum(share * np.abs(self.actuators.bounds), grid))
-        amplitude = np.minimum(min(growth, s.most_growth) * tested, tested + step)
-        self.box = np.minimum(np.maximum(amplitude, self.least_amplitude), most) * [[-1], [1]]
+        x, u, step = history.x(history.keep), history.u(history.keep), np.maximum(s.increment, grid)
+        # The plant may have started away from its equilibrium, so until it answers only the recent rows count.
+        recent = history.keep if answered.any() else 2 * self.longest_wait
+        tested, swings = _tested(u[-recent - s.slow_lag :], waits, s.evidence), _swings(x, limits)
         slow = _tested_low_pass(u, int(waits.max()) + s.slow_lag, s.slow_lag, s.evidence)
-        radius = np.maximum(min(slow_growth, s.most_growth) * slow, self.least_radius)
-        self.radius = np.minimum(radius, np.minimum(self.radius_ceiling, share))
-        if alive or not self.exhausted:
-            reached = not alive and (amplitude + grid >= most).all() and (radius >= share).all()
-            self.exhausted = history.length if reached else 0
+        if answered.any():
+            tested = self.tested = np.maximum(self.tested, tested)
+            slow = self.tested_slow = np.maximum(self.tested_slow, slow)
+        self.silent = np.where(answered, np.minimum(self.silent, tested), np.inf)
+        if not answered.any():
+            amplitude = tested * s.starting_fill / _swings(history.x(recent), limits).max()
+            slow_growth = max(s.starting_fill / swings.max(), 1)
+        elif gains is None:
+            # The peak is the work of the inputs before it, and on a curve it may go with their square.
+            fills = np.maximum(swings, (x[:, None] / np.where(limits * _SIDES > 0, limits, np.inf)).max(axis=(1, 2)))
+            growth = s.nonlinear_fill / fills.max()
+            cause = np.abs(u[: len(u) - len(x) + fills.argmax() + 1]).max(axis=0, initial=0)
+            amplitude = np.minimum(growth * tested, np.maximum(np.sqrt(growth) * cause, tested))
+            slow_growth = max(growth, 1)
+        else:
+            # Just beyond a dead band the model's gain is too low, so the way beyond it at most doubles.
+            step = np.maximum(step, np.minimum(tested - self.silent, s.exposure / (gains * waits + 1e-100)))
+            amplitude, slow_growth = tested + step, max(s.starting_fill / swings.max(), s.least_growth)
+        amplitude = np.minimum(amplitude, np.minimum(s.most_growth * tested, tested + step))
+        self._set(amplitude, min(slow_growth, s.most_growth) * slow, 1.0 if alive else s.unanswered, history.length)
 
     def back_off(self, history: History) -> None:
         """From now on, keep below the inputs that can have led to the present outputs."""
@@ -86,18 +85,27 @@ class TrustRegion(Stateful):
         self.box = np.clip(self.box, -self.ceiling[0], self.ceiling[1])
         self.radius_ceiling = np.maximum(kept * _tested_low_pass(u, 0, s.slow_lag, 1), self.least_radius)
 
+    def _set(self, amplitude: Array, radius: Array, share: float, row: int) -> None:
+        """Keep to the floors, the ceilings and a `share` of the range."""
+        grid, radius = self.actuators.grid, np.maximum(radius, self.least_radius)
+        most = np.minimum(self.ceiling, np.maximum(share * np.abs(self.actuators.bounds), grid))
+        self.box = np.minimum(np.maximum(amplitude, self.least_amplitude), most) * _SIDES
+        self.radius = np.minimum(radius, np.minimum(self.radius_ceiling, share))
+        if share == 1 or not self.exhausted:
+            reached = share < 1 and (amplitude + grid >= most).all() and (radius >= share).all()
+            self.exhausted = row if reached else 0
+
 
 @kernel
-def _filled(x: Array, limits: Array) -> float:
-    """The largest swing of an output about its mean, as a share of the way from there to its nearer limit."""
-    most = 1e-9
+def _swings(x: Array, limits: Array) -> Array:
+    """Each row's farthest output from its mean, as a share of the way from there to its nearer limit."""
+    swings = np.full(len(x), 1e-9)
     for j in range(x.shape[1]):
-        lowest, highest, mean = np.inf, -np.inf, 0.0
+        mean = x[:, j].mean()
+        scale = 1 / max(min(limits[1, j] - mean, mean - limits[0, j]), 1e-200)
         for t in range(len(x)):
-            lowest, highest, mean = min(lowest, x[t, j]), max(highest, x[t, j]), mean + x[t, j] / len(x)
-        distance = min(limits[1, j] - mean, mean - limits[0, j])
-        most = max(most, max(highest - mean, mean - lowest) / max(distance, 1e-200))
-    return most
+            swings[t] = max(swings[t], scale * abs(x[t, j] - mean))
+    return swings
 
 
 @kernel
