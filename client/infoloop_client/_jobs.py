@@ -1,6 +1,7 @@
 """Batch jobs and uploaded files. Arrays travel in binary, both ways."""
 
 import io
+import json
 import math
 import os
 import time
@@ -135,6 +136,23 @@ class Job:
         with np.load(io.BytesIO(response.content)) as archive:
             return archive["values"]
 
+    def check(
+        self,
+        data: Source,
+        u: ArrayLike | None = None,
+        *,
+        outputs: Columns | None = None,
+        inputs: Columns | None = None,
+        report: str | os.PathLike[str] | None = None,
+    ) -> Result:
+        """Check a fit's model against another log: `scores.simulation` is the fit there, in percent.
+
+        `outputs` and `inputs` choose columns whose names are not the model's. `report` is an HTML file for the plot.
+        """
+        self.wait()
+        body = _source(data, u) | {"outputs": _several(outputs), "inputs": _several(inputs)}
+        return _check(self._connection, f"{self._path}/check", body, report)
+
     def save_model(self, path: str | os.PathLike[str]) -> None:
         """Write the state-space model of a fit or lti-ica job as .json, .npz or .mat."""
         self.wait()
@@ -201,9 +219,9 @@ class JobMethods(Connection):
         motor: bool = False,
         seed: int = 0,
     ) -> Job:
-        """Fit a state-space model to one log, or to several `experiments`: sessions, uploads or pairs (x, u).
+        """Fit a process model and a state-space model to one log, or to several `experiments`.
 
-        A list of tables for each of `data` and `u` is a list of experiments too.
+        Those are sessions, uploads or pairs (x, u). A list of tables for each of `data` and `u` will do too.
         """
         if isinstance(data, list) and isinstance(u, list) and len(data) == len(u) > 0 and np.ndim(data[0]) == 2:
             experiments = [*zip(data, u, strict=True), *(experiments or ())]
@@ -214,6 +232,27 @@ class JobMethods(Connection):
         options = {"order": order, "delay": delay, "feedthrough": feedthrough, "sample_time": sample_time}
         options |= {"polish": polish, "motor": motor, "seed": seed}
         return self._start("fit", body | options, outputs, inputs, time)
+
+    def check(
+        self,
+        model: str | os.PathLike[str],
+        data: Source,
+        u: ArrayLike | None = None,
+        *,
+        outputs: Columns | None = None,
+        inputs: Columns | None = None,
+        report: str | os.PathLike[str] | None = None,
+    ) -> Result:
+        """As `Job.check`, for a model that was saved as .json or .npz."""
+        if Path(model).suffix.lower() == ".npz":
+            with np.load(model) as archive:
+                saved = {name: array.tolist() for name, array in archive.items()}
+        elif Path(model).suffix.lower() == ".json":
+            saved = json.loads(Path(model).read_bytes())
+        else:
+            raise Refused("bad_model", "the client reads a model from .json or .npz; `infoloop check` reads .mat too")
+        body = _source(data, u) | {"model": saved, "outputs": _several(outputs), "inputs": _several(inputs)}
+        return _check(self, "/v1/check", body, report)
 
     def lti_ica(
         self,
@@ -277,6 +316,17 @@ class JobMethods(Connection):
         keys = ("output_names", "input_names") if arrays else ("outputs", "inputs")
         columns = dict(zip(keys, map(_several, (outputs, inputs)), strict=True))
         return Job(self, self.request("POST", f"/v1/{kind}", **_archive(body | columns | {"time": time})).json())
+
+
+def _check(connection: Connection, path: str, body: dict[str, Any], report: str | os.PathLike[str] | None) -> Result:
+    request = _archive(body)
+
+    def fetch(form: str) -> bytes:
+        return connection.request("POST", path, params={"format": form}, repeatable=True, **request).content
+
+    if report is not None:
+        Path(report).write_bytes(fetch("html"))
+    return Result.parse(fetch("npz"))
 
 
 def _several(chosen: Columns | None) -> list[Any] | None:

@@ -22,11 +22,20 @@ from infoloop.notices import Notice
 from infoloop.runtime.encoding import encode
 from infoloop.runtime.jobs import archives, tasks
 from infoloop.runtime.jobs.queue import Jobs
-from infoloop.runtime.jobs.requests import Data, FitRequest, InvalidRequest, IsaRequest, Kind, LtiIcaRequest
+from infoloop.runtime.jobs.requests import (
+    CheckRequest,
+    Data,
+    FitRequest,
+    InvalidRequest,
+    IsaRequest,
+    Kind,
+    LtiIcaRequest,
+)
 from infoloop.runtime.jobs.results import Separated
 from infoloop.store.database import Database, StorageError
 from infoloop.store.jobs import JobRow, State, counts
 from infoloop.tables.exports import ModelFormat, SeriesFormat
+from infoloop.web.job_view import CheckFormat, checked
 
 MAX_DATA_BYTES = 1 << 30
 MAX_WAIT_SECONDS = 3600
@@ -36,6 +45,7 @@ router = APIRouter(prefix="/v1", tags=["jobs"], max_body_size=MAX_DATA_BYTES)
 
 _MEDIA_TYPES = {
     "csv": "text/csv",
+    "html": "text/html",
     "json": "application/json",
     "npz": archives.MEDIA_TYPE,
     "mat": "application/x-matlab-data",
@@ -149,7 +159,7 @@ async def start_isa(request: Request) -> Json:
 
 @router.post("/fit", status_code=202, response_model=Job, openapi_extra=_body(FitRequest))
 async def start_fit(request: Request) -> Json:
-    """Fit a `state_space` model, with its `validation` and `responses`."""
+    """Fit a `state_space` model, with its `process` model, `validation` and `responses`."""
     return await _submit(request, "fit")
 
 
@@ -222,3 +232,19 @@ async def apply_job(
     with _validation():
         table = await _jobs(request).on_result(id, tasks.series, name, groups, format, await large_body(request))
     return _stream(format, table, name=f"{name}-{id}")
+
+
+@router.post("/jobs/{id}/check", openapi_extra=_body(Data), **_file("json", "npz", "html"))
+async def check_job(id: str, request: Request, format: CheckFormat = "json") -> StreamingResponse:
+    """Check a fit's model against another log: its `scores` there, and a `comparison` to plot."""
+    with _validation():
+        result = await _jobs(request).on_result(id, checked, tasks.check, await large_body(request), format)
+    return _stream(format, result, name=f"check-{id}")
+
+
+@router.post("/check", openapi_extra=_body(CheckRequest), **_file("json", "npz", "html"))
+async def check_model(request: Request, format: CheckFormat = "json") -> StreamingResponse:
+    """The same for a saved `model`."""
+    with _validation():
+        result = await _jobs(request).on_database(checked, tasks.check_saved, await large_body(request), format)
+    return _stream(format, result, name="check")

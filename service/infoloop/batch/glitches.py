@@ -1,4 +1,4 @@
-"""Wild readings, such as a sensor's error code, which would bend any fit."""
+"""Readings that would bend any fit: a sensor's error code, a frozen sensor, an angle that wraps."""
 
 import numpy as np
 
@@ -9,14 +9,56 @@ from infoloop.notices import Notice, listed
 _TIMES_THE_USUAL_STEP = 10
 _SAMPLED_ROWS = 1024
 _FEW_LEAPS = 4
+_NEARBY = 30
+_SHORTEST_FREEZE = 8
 
 
-def without_wild_inputs(u: Array) -> tuple[Array, Indices]:
-    """Blank the rows where an input that is often on the move lies a hundred times beyond its usual range."""
+def without_wild_inputs(u: Array, x: Array | None = None) -> tuple[Array, Indices]:
+    """Blank the rows where an input that is often on the move lies a hundred times beyond its usual range.
+
+    A blow that the outputs x answer is no glitch.
+    """
     low, lower_quartile, upper_quartile, high = _quantiles(u, 0.02, 0.25, 0.75, 0.98)
     margin = np.where(upper_quartile > lower_quartile, 100 * (high - low), np.inf)
-    rows = np.unique(np.flatnonzero((u < low - margin) | (u > high + margin)) // max(u.shape[1], 1))
-    return blanked(u, rows), rows
+    wild = np.asarray(((u < low - margin) | (u > high + margin)).any(axis=1))
+    if x is not None:
+        for start, stop in runs(wild)[:_SAMPLED_ROWS]:
+            before, after = x[max(start - _NEARBY, 0) : start], x[stop : stop + _NEARBY]
+            wild[start:stop] = not (len(before) > 2 and len(after) and np.any(_span(after) > 5 * _span(before)))
+    return blanked(u, rows := np.flatnonzero(wild)), rows
+
+
+def without_freezes(x: Array, labels: list[str]) -> tuple[Array, list[Notice]]:
+    """Blank each output where it repeats one value for longer than its noise allows, or until a leap catches up."""
+    clean, notices = x, []
+    for index, label in enumerate(labels):
+        if len(spells := _freezes(np.diff(x[:, index]))):
+            clean = x.copy() if clean is x else clean
+            for start, stop in spells:
+                clean[start + 1 : stop + 1, index] = np.nan
+            rows = listed(f"{start + 1} to {stop}" for start, stop in spells)
+            notices.append(Notice("stuck_sensor", f"{label} is frozen in rows {rows}: those values were left out"))
+    return clean, notices
+
+
+def unwrapped(x: Array, labels: list[str]) -> tuple[Array, list[Notice]]:
+    """Join up each output that is an angle: one that spans a turn, and jumps from one end of it to the other."""
+    clean, notices = x, []
+    for index, span in enumerate(_span(x)):
+        for turn in (turn for turn in (360.0, 2 * np.pi) if 0.8 * turn < span < 1.02 * turn):
+            known = ~np.isnan(x[:, index])
+            values = x[known, index]
+            sizes, joined = np.abs(np.diff(values)), np.unwrap(values, period=turn)
+            ends = np.array([values.min(), values.max()]) / turn
+            placed = min(np.abs(ends - [0, 1]).max(), np.abs(ends - [-0.5, 0.5]).max()) < 0.15
+            # A signal that switches between two levels a turn apart would be left with nothing but its noise.
+            moves = np.ptp(joined) > 8 * np.median(np.abs(np.diff(joined))) > 0
+            if placed and moves and sizes.max() > 0.7 * turn and not np.any(np.abs(sizes / turn - 0.5) < 0.1):
+                clean = x.copy() if clean is x else clean
+                clean[known, index] = joined
+                message = f"{labels[index]} wraps at {turn:.4g}, so it was taken for an angle and unwrapped"
+                notices.append(Notice("unwrapped", message))
+    return clean, notices
 
 
 def without_leaps(x: Array, labels: list[str], u: Array | None = None, reach: int = 0) -> tuple[Array, list[Notice]]:
@@ -66,6 +108,30 @@ def _glitches(column: Array, inputs: list[Array], reach: int) -> Indices:
         readings, counts = np.unique(values[wild], return_counts=True)
         wild &= np.isin(values, readings[2 * counts > wild.sum()])
     return np.concatenate([none, *(np.arange(*spell) for spell in spells[wild])]) if high > low else none
+
+
+def _freezes(steps: Array) -> Indices:
+    """The runs of steps of 0 that are a sensor's fault. A plant may well stand still before it is first moved."""
+    spells = runs(steps == 0)
+    spells = spells[(np.diff(spells)[:, 0] >= _SHORTEST_FREEZE) & (spells[:, 0] > 0)]
+    if not len(spells):
+        return spells
+    lengths, moves = np.diff(spells)[:, 0], steps[np.abs(steps) > 0]
+    if len(moves) < _NEARBY:
+        return spells[:0]
+    noisy = np.mean(moves[1:] * moves[:-1] < 0) > 0.35
+    frozen, typical = np.zeros(len(spells), dtype=bool), np.quantile(np.abs(moves), 0.75)
+    for index, (start, stop) in enumerate(spells):
+        nearby = np.append(steps[max(start - _NEARBY, 0) : start], steps[stop + 1 : stop + _NEARBY])
+        repeats = (np.sum(nearby == 0) + 1) / (len(nearby) + 2)
+        turns = np.mean(nearby[1:] * nearby[:-1] < 0) if len(nearby) > 1 else 0.0
+        leaps = stop < len(steps) and abs(steps[stop]) > 4 * max(np.nanmax(np.abs(nearby), initial=0.0), typical)
+        frozen[index] = repeats < 0.2 and (leaps or (noisy and turns > 0.1 and repeats ** lengths[index] < 1e-12))
+    return spells[frozen]
+
+
+def _span(table: Array) -> Array:
+    return np.fmax.reduce(table, axis=0) - np.fmin.reduce(table, axis=0)
 
 
 def _leaps(steps: Array) -> Mask:

@@ -7,16 +7,14 @@ x_t and the input held from then on. Only a chunk of the regressors exists at an
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 from scipy.linalg import lapack, solve_triangular
 
 from infoloop.arrays import Array, Indices, Mask, kernel
+from infoloop.batch.numerics.criteria import Criterion, penalty
 from infoloop.notices import DataError
-
-Criterion = Literal["aic", "bic"]
 
 ROUNDING = 1e-11
 """A column is dependent when the columns before it leave less than this fraction of its spread."""
@@ -99,7 +97,6 @@ class Factor:
         n_targets = targets.shape[1]
         floor = np.diag(ROUNDING * np.linalg.norm(targets, axis=0) + np.finfo(float).tiny)
         root = _absorb(floor, targets[end:])
-        penalty = 2.0 if criterion == "aic" else max(np.log(self.samples), 2.0)
         costs = np.full(len(sizes), np.inf)
         for index, size in reversed(list(enumerate(sizes))):
             root, end = _absorb(root, targets[size:end]), size
@@ -107,7 +104,7 @@ class Factor:
             if spare > 0:
                 parameters = n_targets * (size + (n_targets + 1) / 2)
                 misfit = 2 * np.log(np.abs(root.diagonal())).sum()
-                costs[index] = self.samples * (misfit + penalty * parameters / spare)
+                costs[index] = self.samples * misfit + penalty(criterion, parameters, self.samples, spare)
         return costs
 
 

@@ -14,6 +14,7 @@ COMMANDS = (
     "jobs",
     "uploads",
     "fit",
+    "check",
     "isa",
     "lti_ica",
     "plan_environments",

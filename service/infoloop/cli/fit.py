@@ -1,6 +1,6 @@
 """`infoloop fit`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,11 @@ from infoloop.cli.analysis import complex_numbers, grid, labelled
 
 if TYPE_CHECKING:
     from infoloop.batch.fit import FitResult
+    from infoloop.batch.fit.result import Constant, Process, Scores
     from infoloop.runtime.jobs.results import Outcome
+
+# Beyond this gap between the two step responses, the process model is only a sketch of the state-space model.
+_ROUGH = 0.1
 
 
 @click.command()
@@ -28,7 +32,7 @@ if TYPE_CHECKING:
 @click.option("--polish/--no-polish", default=True, help="Without it: sooner, but with no search and no bands.")
 @click.option("--motor", is_flag=True, help="Find a DC motor's constants from its voltage, and its current and speed.")
 def fit(files: tuple[str, ...], model: Path | None, delay: list[int] | None, **fields: Any) -> None:
-    """Fit a state-space model to logged inputs and outputs.
+    """Fit a model to logged inputs and outputs: gain, time constants and dead time, and its state-space form.
 
     Several FILES are experiments on one plant. What is left out is found from the data.
     """
@@ -42,6 +46,11 @@ def fit(files: tuple[str, ...], model: Path | None, delay: list[int] | None, **f
 
 def _summary(outcome: "Outcome") -> Iterator[str]:
     result: FitResult = outcome.result
+    for output, row in zip(outcome.output_names, result.process or (), strict=False):
+        for input_, process in zip(outcome.input_names, row, strict=True):
+            yield f"{input_} -> {output}" + ("" if process.gain.lower is None else ", with 95% intervals")
+            yield from (f"  {label:<15}{text}" for label, text in _process(process, outcome.sample_time))
+            yield ""
     delays = ", ".join(f"{name}: {delay}" for name, delay in zip(outcome.input_names, result.delay, strict=True))
     yield from labelled(
         {
@@ -51,17 +60,8 @@ def _summary(outcome: "Outcome") -> Iterator[str]:
         }
     )
     validation = result.validation
-    scores = validation.held_out or validation.training
-    columns = {
-        "simulation": scores.simulation,
-        f"{validation.horizon} steps ahead": scores.k_step,
-        "1 step ahead": scores.one_step,
-    }
-    shown = {title: column for title, column in columns.items() if column is not None}
-    rows = zip(
-        outcome.output_names, *([fit and f"{fit:.1f}" for fit in column] for column in shown.values()), strict=True
-    )
-    yield from grid([["Held-out fit, %" if validation.held_out else "Training fit, %", *shown], *rows])
+    title = "Held-out fit, %" if validation.held_out else "Training fit, %"
+    yield from fits(title, validation.held_out or validation.training, validation.horizon, outcome.output_names, {})
     if gain := result.gain:
         lower, upper = gain.lower, gain.upper
         cells = [
@@ -79,8 +79,39 @@ def _summary(outcome: "Outcome") -> Iterator[str]:
         )
     if motor := result.motor:
         names = ("resistance", "inductance", "motor_constant", "inertia", "damping")
-        constants = [[name.replace("_", " "), _estimate(**vars(getattr(motor, name)))] for name in names]
+        constants = [[name.replace("_", " "), _constant(getattr(motor, name))] for name in names]
         yield from grid([["As a DC motor", "(95% interval)"], *constants])
+
+
+def fits(title: str, scores: "Scores", horizon: int, names: Sequence[str], more: Mapping[str, Any]) -> list[str]:
+    """A table of each output's fits, and of `more` columns."""
+    columns = {
+        "simulation": scores.simulation,
+        f"{horizon} steps ahead": scores.k_step,
+        "1 step ahead": scores.one_step,
+    }
+    shown = {key: [fit and f"{fit:.1f}" for fit in column] for key, column in columns.items() if column is not None}
+    return grid([[title, *shown, *more], *zip(names, *shown.values(), *more.values(), strict=True)])
+
+
+def _process(process: "Process", sample_time: float | None) -> Iterator[tuple[str, str]]:
+    unit, each, rate = ("s", "s", "Hz") if sample_time else ("samples", "sample", "cycles/sample")
+    integrates = ("", f"per {each}: it integrates", f"per {each}^2: it integrates twice")[process.integrators]
+    yield "Gain:", _constant(process.gain, integrates)
+    yield from (("Time constant:", _constant(lag, unit)) for lag in process.time_constants)
+    for resonance in process.resonances:
+        yield "Resonance:", f"{_constant(resonance.frequency, rate)}, damping {_constant(resonance.damping)}"
+    if process.lead:
+        yield "Lead:", _constant(process.lead, unit)
+    yield "Dead time:", _constant(process.dead_time, unit)
+    if process.mismatch and process.mismatch > _ROUGH:
+        yield "Rough:", f"its step response is up to {process.mismatch:.0%} off that of the state-space model"
+
+
+def _constant(constant: "Constant", unit: str = "") -> str:
+    if constant.value is None:
+        return "not determined" + ("" if constant.upper is None else f" (below {constant.upper:.4g})")
+    return f"{_estimate(constant.value, constant.lower, constant.upper)} {unit}".rstrip()
 
 
 def _estimate(value: float, lower: float | None, upper: float | None) -> str:

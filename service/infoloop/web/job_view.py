@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,6 +13,8 @@ from infoloop.runtime.jobs.tasks import Stored
 from infoloop.systems.responses import responses
 from infoloop.tables.records import Record
 from infoloop.web import pages
+
+CheckFormat = Literal["json", "npz", "html"]
 
 EXCERPT_ROWS = 1000
 _CONTROL_ROWS = 4000
@@ -35,6 +38,18 @@ def stored_view(stored: Stored, source: str) -> bytes:
 
 def stored_report(stored: Stored, source: str) -> bytes:
     return pages.report("job", stored_view(stored, source))
+
+
+def check_report(outcome: Outcome, source: str) -> bytes:
+    return pages.report("job", view(outcome, list, source))
+
+
+def checked(subject: Any, task: Callable[[Any, bytes], Outcome], body: bytes, form: CheckFormat) -> bytes:
+    """Run a check of `subject`, and give its result or its report."""
+    outcome = task(subject, body)
+    if form == "html":
+        return check_report(outcome, "another log")
+    return outcome.to_json() if form == "json" else outcome.to_archive()
 
 
 def _excerpt(outcome: Outcome, record: Record) -> dict[str, object]:

@@ -135,14 +135,13 @@ def test_a_stuck_error_code_in_a_step_test_is_left_out(rows, reading):
     assert (gain(result), codes(result)) == (pytest.approx(5, rel=0.01), {"outliers"})
 
 
-def test_few_rows_to_each_parameter_get_the_average_of_many_models():
+def test_few_rows_to_each_parameter():
     rng = np.random.default_rng(0)
     u, gains = rng.standard_normal((100, 5)), rng.standard_normal((3, 5))
     x = np.transpose(
         [signal.lfilter([0, 1 - p], [1, -p], u @ row) for p, row in zip([0.3, 0.6, 0.8], gains, strict=True)]
     )
     result = fit(x + 0.05 * rng.standard_normal(x.shape), u)
-    assert result.method == "averaged"
     np.testing.assert_allclose(result.gain.value, gains, atol=0.15)
 
 
@@ -194,7 +193,8 @@ def test_closed_loop_logs_give_the_plant_and_not_the_controller(pole, stability,
     assert (result.order, result.feedthrough, result.stability) == (1, False, stability)
     np.testing.assert_allclose(result.markov[1:3, 0, 0], [0.5, 0.5 * pole], atol=0.03)
     assert "poor_excitation" not in codes(result)
-    assert ("unstable_model" in codes(result)) == (result.gain is None) == (stability != "stable")
+    assert ("unstable_model" in codes(result)) == (stability == "unstable")
+    assert (result.gain is None) == (stability != "stable")
     assert (result.validation.held_out.simulation is None) == (stability != "stable")
 
 
@@ -234,7 +234,6 @@ def test_a_mildly_nonlinear_plant_gets_a_small_model_near_its_best_linear_one():
     drift = signal.lfilter([0.1], [1, -0.98], rng.standard_normal((1200, 1)), axis=0)
     x = linear + 0.02 * linear**2 + drift + 0.1 * rng.standard_normal((1200, 1))
     result = fit(x[:600], u[:600])
-    assert result.method == "averaged"
     assert result.order <= 4
     assert np.std((result.state_space.simulate(u) - linear)[600:]) < 0.1 * np.std(linear)
 

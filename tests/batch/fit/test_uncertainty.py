@@ -44,7 +44,7 @@ def test_bands_cover_the_true_responses(run, records, widest):
 
 
 def intervals(result):
-    return np.array(dataclasses.astuple(result.motor)[:5])
+    return np.array(dataclasses.astuple(result.motor)[:5], dtype=float)
 
 
 @pytest.mark.parametrize(("constants", "polarity"), [(SLIDES, -1), (STRONG, 1)])
@@ -61,11 +61,19 @@ def test_motor_intervals_cover_the_constants(constants, polarity):
 def test_a_weak_motor_constant_is_named():
     result = fit(*motor_log(0, SLIDES, rows=400, noise=(0.5, 0.01)), sample_time=0.01, motor=True)
     assert "weakly_determined" in codes(result)
-    assert result.motor.motor_constant.lower == 0
+    assert (result.motor.motor_constant.value, result.motor.motor_constant.lower) == (None, 0)
+    assert result.motor.motor_constant.upper > SLIDES[2]
 
 
-@pytest.mark.parametrize("mistake", [lambda x: x[:, ::-1], lambda x: x * [-1, 1]])
-def test_swapped_or_reversed_sensors_are_refused(mistake):
+def test_current_and_speed_may_come_in_either_order():
+    x, u = motor_log(0, STRONG, rows=400)
+    usual, swapped = (fit(columns, u, sample_time=0.01, motor=True) for columns in (x, x[:, ::-1]))
+    assert (usual.motor.current_output, swapped.motor.current_output) == (0, 1)
+    np.testing.assert_allclose(intervals(swapped)[:, 0], STRONG, rtol=0.02)
+    np.testing.assert_allclose(intervals(swapped), intervals(usual), rtol=1e-3)
+
+
+def test_a_reversed_current_sensor_is_refused():
     x, u = motor_log(0, STRONG, rows=400)
     with pytest.raises(DataError, match="not_a_motor"):
-        fit(mistake(x), u, sample_time=0.01, motor=True)
+        fit(x * [-1, 1], u, sample_time=0.01, motor=True)

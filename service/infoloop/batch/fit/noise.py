@@ -1,48 +1,189 @@
-"""An autoregressive model of what a plant's model leaves unexplained."""
+"""Each output's disturbance as an ARMA process, `v = c(q) / a(q) e`, whitened by its own Kalman filter.
 
-from dataclasses import replace
+The filter gives the exact likelihood from the first row on and across missing values (Jones, 1980). The parameters are
+the inverse hyperbolic tangents of the two polynomials' reflection coefficients, so any values give a stationary
+process. A random walk under sensor noise is the limit of the first order.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from infoloop.arrays import Array
-from infoloop.batch.fit.record import Record
-from infoloop.batch.fit.running import innovations
-from infoloop.batch.fit.sizes import SEARCH_ROWS
-from infoloop.batch.fit.stability import stabilised
-from infoloop.batch.regression import Lags
-from infoloop.systems.state_space import StateSpace, from_arx
+from infoloop.arrays import Array, Indices, kernel
+
+_LARGEST = 7.0  # a pole 2e-6 inside the unit circle
+_NUDGE = 1e-5
+# From white noise to a drift of constant slope, as the parameters of a(q) and of c(q).
+_GUESSES = np.array(
+    [[[a, 0], [c, 0]] for a, c in ((0, 0), (0.6, 0), (1.5, 0), (1.5, 0.8), (3, 0), (3, 1), (3, 2))]
+    + [[[a, -b], [c, -d]] for a, b, c, d in ((3, 1, 0, 0), (4, 2, 1.5, 0.5), (5.5, 4, 3, 1.2), (7, 5.9, 4.2, 2.6))]
+)
 
 
-def noise_predictor(errors: Array, record: Record) -> StateSpace:
-    """The autoregression that predicts these errors (T, Dx) along the record best, by Akaike's criterion."""
-    x = np.insert(errors[:SEARCH_ROWS], record.bounds[record.bounds < SEARCH_ROWS], np.nan, axis=0)
-    F = np.zeros((1, x.shape[1], x.shape[1]))
-    for longest in (12, 3, 1):
-        lags = Lags(x, x[:, :0].copy(), longest, 0)
-        if lags.width < 60 + x.shape[1] and len(lags.rows) > 4 * lags.width:
-            factor = lags.factor()
-            sizes = np.searchsorted(lags.lag[factor.columns], np.arange(longest + 1), "right")
-            order = int(np.argmin(factor.costs(sizes, "aic")))
-            F = lags.model(factor.select(lags.columns(order, 0)).solve(lags.width)).F[: max(order, 1)]
-            break
-    return from_arx(F[:0], F)
+@dataclass(frozen=True)
+class Noise:
+    """`parameters` is (Dx, 2, order). Order 0 is white noise, which makes prediction error simulation error."""
+
+    parameters: Array
+    held: bool = False
+    """Whether the parameters stay as they are while the plant is fitted."""
+
+    @classmethod
+    def white(cls, outputs: int) -> "Noise":
+        return cls(np.zeros((outputs, 2, 0)))
+
+    @property
+    def order(self) -> int:
+        return self.parameters.shape[2]
+
+    @property
+    def free(self) -> bool:
+        return self.order > 0 and not self.held
+
+    @cached_property
+    def polynomials(self) -> Array:
+        """(Dx, 2, order), with `a(q) = 1 - sum a_k q^-k`, and c(q) likewise."""
+        return _polynomials(self.parameters)
+
+    def moved(self, step: Array) -> "Noise":
+        """Beyond a step of 1, the hyperbolic tangent is far from its linearisation."""
+        if not self.free:
+            return self
+        step = step.reshape(self.parameters.shape).clip(-1, 1)
+        return Noise((self.parameters + step).clip(-_LARGEST, _LARGEST))
+
+    def floored(self, floors: Array) -> tuple["Noise", Array]:
+        """This noise plus white noise of variance `floors`, held; and its innovations' variance. Both are over e's.
+
+        The spectrum's numerator `|c|^2 + floor |a|^2` is factored by its roots.
+        """
+        parameters, variances = self.parameters.copy(), np.empty(len(floors))
+        for output, (a, c) in enumerate(np.insert(-self.polynomials, 0, 1.0, axis=2)):
+            spectrum = np.convolve(c, c[::-1]) + floors[output] * np.convolve(a, a[::-1])
+            roots = np.roots(spectrum + 1e-14)
+            factor = np.poly(roots[np.argsort(np.abs(roots))[: self.order]]).real
+            variances[output] = spectrum[self.order] / (factor @ factor)
+            for k in range(self.order, 0, -1):  # Levinson's recursion, backwards
+                reflection = np.clip(-factor[k], -np.tanh(_LARGEST), np.tanh(_LARGEST))
+                parameters[output, 1, k - 1] = np.arctanh(reflection)
+                factor = (factor + reflection * factor[::-1])[:k] / (1 - reflection**2)
+        return Noise(parameters, held=True), variances
+
+    def filter(self, width: int) -> tuple[Array, Array]:
+        """The state and its covariance at the start of a segment, for a table of this width."""
+        return np.zeros((len(self.parameters), self.order + 1, width)), self._stationary.copy()
+
+    @cached_property
+    def _stationary(self) -> Array:
+        return _stationary(self.polynomials)
+
+    def whiten(self, table: Array, state: Array, covariance: Array) -> Array:
+        """Filter each column of `table` (Dx, rows, width) in place. Rows whose first value is NaN become zero.
+
+        Returns for each output the sum of the logarithms of the innovations' variances, over that of e.
+        """
+        return _whiten(self.polynomials, table, state, covariance)
+
+    def innovations(self, errors: Array, bounds: Indices) -> Array:
+        """The whitened errors (Dx, T), scaled so that the least sum of squares is the greatest likelihood."""
+        return _innovations(self.parameters, errors, bounds)
+
+    def slopes(self, errors: Array, bounds: Indices) -> Array:
+        """The derivatives (Dx, T, 2 order) of the innovations by each output's own parameters, negated."""
+        centre, slopes = self.innovations(errors, bounds), np.empty((*errors.shape, 2 * self.order))
+        for index, nudge in enumerate(_NUDGE * np.eye(2 * self.order)):
+            slopes[:, :, index] = centre - _innovations(self.parameters + nudge.reshape(2, -1), errors, bounds)
+        return slopes / _NUDGE
+
+    def suited(self, errors: Array, bounds: Indices, order: int) -> "Noise":
+        """A start of this order: for each output the likeliest of the present model and a few usual ones."""
+        guesses = np.zeros((len(_GUESSES) + 1, len(errors), 2, max(order, self.order, 2)))
+        guesses[0, :, :, : self.order], guesses[1:, :, :, :2] = self.parameters, _GUESSES[:, None]
+        guesses = np.ascontiguousarray(guesses[..., :order])
+        squares = [np.square(_innovations(guess, errors, bounds)).sum(axis=1) for guess in guesses]
+        return Noise(guesses[np.argmin(squares, axis=0), np.arange(len(errors))])
 
 
-def shocks(predictor: StateSpace, errors: Array, record: Record) -> Array:
-    """The part of each error that the earlier ones do not foretell."""
-    noise = replace(record, u=record.u[:, :0], x=errors)
-    return innovations(predictor, noise, np.zeros((len(record.segments), predictor.order)))[0]
+@kernel
+def _polynomials(parameters: Array) -> Array:
+    """Levinson's recursion."""
+    result = np.tanh(parameters)
+    for output in result:
+        for row in output:
+            for k in range(1, len(row)):
+                for i in range((k + 1) // 2):
+                    row[i], row[k - 1 - i] = row[i] - row[k] * row[k - 1 - i], row[k - 1 - i] - row[k] * row[i]
+    return result
 
 
-def colouring(predictor: StateSpace) -> StateSpace:
-    """The filter from a predictor's one-step errors to the noise in the outputs. Its last inputs are the outputs."""
-    gain = predictor.B[:, -len(predictor.C) :]
-    return StateSpace.linear(predictor.A + gain @ predictor.C, gain, predictor.C, np.eye(len(predictor.C)))
+@kernel
+def _stationary(polynomials: Array) -> Array:
+    """Solve `P = F P F' + K K'` for the observer form, which has a in the first column of F and `K = a - c`."""
+    outputs, _, order = polynomials.shape
+    result = np.zeros((outputs, order + 1, order + 1))
+    for o in range(outputs if order else 0):
+        F, K = np.eye(order, order, 1), polynomials[o, 0] - polynomials[o, 1]
+        F[:, 0] = polynomials[o, 0]
+        equations = (1 + 1e-13) * np.eye(order * order) - np.kron(F, F)
+        result[o, :order, :order] = np.linalg.solve(equations, np.outer(K, K).ravel()).reshape(order, order)
+    return result
 
 
-def imitate(errors: Array, record: Record, rows: int, rng: np.random.Generator) -> Array:
-    """New noise (rows, Dx) of the same colour and size: the errors' own shocks, drawn afresh."""
-    predictor = noise_predictor(errors, record)
-    pool = shocks(predictor, errors, record)
-    pool = np.nan_to_num(pool[~np.isnan(pool).all(axis=1)])
-    return stabilised(colouring(predictor)).simulate(pool[rng.integers(len(pool), size=rows)] - pool.mean(axis=0))
+@kernel
+def _whiten(polynomials: Array, table: Array, states: Array, covariances: Array) -> Array:
+    outputs, _, order = polynomials.shape
+    width, logs = table.shape[2], np.zeros(outputs)
+    gain, ahead, edge, error = np.zeros(order), np.zeros(order), np.zeros(order + 1), np.empty(width)
+    for o in range(outputs):
+        a, K, state, P = polynomials[o, 0], polynomials[o, 0] - polynomials[o, 1], states[o], covariances[o]
+        settled, scale, product = False, 1.0, 1.0
+        for t in range(table.shape[1]):
+            known = not np.isnan(table[o, t, 0])
+            if not (settled and known):
+                variance = 1 + max(P[0, 0], 0.0)
+                for i in range(order + 1):
+                    edge[i] = P[i, 0]
+                for i in range(order):
+                    ahead[i] = a[i] * edge[0] + edge[i + 1]
+                    gain[i] = (ahead[i] + K[i]) / variance if known else 0.0
+                for i in range(order):
+                    for j in range(order):
+                        P[i, j] = P[i + 1, j + 1] + ahead[i] * a[j] + a[i] * edge[j + 1]
+                        P[i, j] += K[i] * K[j] - gain[i] * gain[j] * variance
+                settled, scale = known and variance < 1 + 1e-9 and P[0, 0] < 1e-9, 1 / np.sqrt(variance)
+                product *= variance if known else 1.0
+                if product > 1e100:
+                    logs[o], product = logs[o] + np.log(product), 1.0
+            if width == 1:  # the same as below, without the cost of starting loops
+                value = table[o, t, 0] if known else state[0, 0]
+                innovation = value - state[0, 0]
+                for i in range(order):
+                    state[i, 0] = state[i + 1, 0] + a[i] * value + (gain[i] - a[i]) * innovation
+                table[o, t, 0] = innovation * scale
+                continue
+            for c in range(width):
+                error[c] = table[o, t, c] - state[0, c] if known else 0.0
+                table[o, t, c] = state[0, c]
+            for i in range(order):
+                pole, weight = a[i], gain[i]
+                for c in range(width):
+                    state[i, c] = state[i + 1, c] + pole * table[o, t, c] + weight * error[c] + 1e-100
+            for c in range(width):
+                table[o, t, c] = error[c] * scale
+        logs[o] += np.log(product)
+    return logs
+
+
+@kernel
+def _innovations(parameters: Array, errors: Array, bounds: Indices) -> Array:
+    polynomials, result, logs = _polynomials(parameters), np.empty(errors.shape), np.zeros(len(errors))
+    stationary = _stationary(polynomials)
+    for k in range(len(bounds) - 1):
+        table = errors[:, bounds[k] : bounds[k + 1]].copy()
+        state = np.zeros((len(errors), parameters.shape[2] + 1, 1))
+        logs += _whiten(polynomials, table.reshape(len(errors), -1, 1), state, stationary.copy())
+        result[:, bounds[k] : bounds[k + 1]] = table
+    for o in range(len(errors)):
+        result[o] *= np.exp(logs[o] / (2 * max(np.sum(errors[o] == errors[o]), 1)))
+    return result

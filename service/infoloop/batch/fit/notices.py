@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from infoloop.batch.fit.estimate import Estimate
 from infoloop.batch.fit.problem import Problem
 from infoloop.batch.fit.residuals import failures
 from infoloop.batch.fit.result import Validation
-from infoloop.batch.fit.search import Estimate
+from infoloop.batch.fit.structure import longest_delay
 from infoloop.notices import Notice
 
 _POOR_FIT = 30.0
@@ -17,21 +18,24 @@ _STILL = 0.05
 def model_notices(problem: Problem, model: Estimate, validation: Validation) -> Iterator[Notice]:
     """Say where a model should not be taken at face value."""
     output_names, input_names = problem.series.output_names, problem.series.input_names
-    stability, radius = model.stability, model.plant.spectral_radius()
-    if problem.plan.structure.feedback and model.predictor is None and model.drifting is None:
+    longest = longest_delay(problem.excerpt)
+    if problem.feedback and model.method != "prediction_error" and model.predictor is None:
         yield Notice(
             "feedback",
             "the inputs react to the outputs, so this model, which simulates the log best, may be partly the "
             "controller: for the plant alone, fit again without feedthrough",
         )
-    if stability != "stable":
-        what = (
-            "is unstable" if stability == "unstable" else "integrates, or is too slow for this record to show it settle"
-        )
+    if model.stability == "unstable":
         yield Notice(
             "unstable_model",
-            f"the plant {what} (a pole of modulus {radius:.5g}). A free-run simulation says nothing of such a model, "
-            f"so it is validated {validation.horizon} steps ahead, and it has no static gain",
+            f"the plant is unstable (a pole of modulus {model.plant.spectral_radius():.5g}). A free run says "
+            f"nothing of such a model, so it is validated {validation.horizon} steps ahead, and it has no static gain",
+        )
+    if problem.options.delay is None and model.delay.max() >= 0.95 * longest > 5:
+        yield Notice(
+            "long_dead_time",
+            f"a dead time is near the limit of {longest} samples for this record, and may be longer: "
+            "record for longer, or thin the log",
         )
     coloured, explained = failures(validation.residuals)
     for index in np.flatnonzero(explained.any(axis=1)):
@@ -53,7 +57,7 @@ def model_notices(problem: Problem, model: Estimate, validation: Validation) -> 
     for name, fit in zip(output_names, validation.held_out.simulation or validation.held_out.k_step, strict=True):
         if fit is None or fit >= _POOR_FIT:
             continue
-        if problem.record.u[problem.split :].std(axis=0).max() < _STILL:
+        if problem.record.u[3 * len(problem.record) // 4 :].std(axis=0).max() < _STILL:
             yield Notice(
                 "not_validated",
                 f"no input moves in the last quarter of the record, so the held-out fit of {name!r} says little: "
@@ -63,5 +67,6 @@ def model_notices(problem: Problem, model: Estimate, validation: Validation) -> 
             yield Notice(
                 "poor_fit",
                 f"the held-out fit of {name!r} is {fit:.0f}%: the inputs explain little of it in the last quarter of "
-                "the record. Drive the plant harder, or check the columns and the dead time",
+                "the record. Drive the plant harder, or check the columns and the dead time, which is looked for up "
+                f"to {longest} samples",
             )

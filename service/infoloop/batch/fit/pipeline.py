@@ -5,22 +5,23 @@ from typing import Any
 
 import numpy as np
 
-from infoloop.arrays import Array
+from infoloop.arrays import Array, Indices
+from infoloop.batch.fit.estimate import Estimate
 from infoloop.batch.fit.evidence import validate
-from infoloop.batch.fit.excitation import excitation_notices
+from infoloop.batch.fit.excitation import dependent_inputs, few_tones
+from infoloop.batch.fit.method import estimate
 from infoloop.batch.fit.motor import motor_constants
 from infoloop.batch.fit.notices import model_notices
-from infoloop.batch.fit.polish import Trial
-from infoloop.batch.fit.prediction_error import plant_of
 from infoloop.batch.fit.problem import Options, Problem
+from infoloop.batch.fit.process import process_models
 from infoloop.batch.fit.result import Continuous, FitResult
 from infoloop.batch.fit.running import free_run
-from infoloop.batch.fit.search import Estimate, estimate
 from infoloop.batch.fit.sizes import SEARCH_ROWS
-from infoloop.batch.fit.uncertainty import Spread
+from infoloop.batch.fit.spread import Spread
+from infoloop.batch.fit.uncertainty import spread_of
 from infoloop.batch.series import as_series
-from infoloop.notices import DataError
-from infoloop.systems.responses import band, finite, responses
+from infoloop.notices import DataError, Notice
+from infoloop.systems.responses import finite
 from infoloop.systems.state_space import StateSpace
 
 _MARKOV_PARAMETERS = 100
@@ -51,8 +52,9 @@ def fit(
         feedthrough: Whether D may differ from 0. Give False where u_t was computed from x_t.
         sample_time: Seconds from row to row. With it, the result has a continuous-time model.
         polish: False gives a plain subspace model, without bands, many times sooner.
-        motor: Read a DC motor's constants. The input must be voltage, and the outputs current and speed.
-        seed: Sets the draws behind the bands. The model does not depend on it.
+        motor: Read a DC motor's constants. The input must be voltage, and the outputs current and speed, in
+            either order.
+        seed: Taken by every analysis. A fit draws no random numbers, so it does not depend on it.
         progress: Called with the fraction done.
 
     Raises:
@@ -62,27 +64,28 @@ def fit(
     series = as_series(x, u, output_names=output_names, input_names=input_names)
     problem = Problem.pose(series, Options(order, delay, feedthrough, sample_time, polish, motor))
     # Among many candidates a few overflow. They lose every comparison, which is all the notice they need.
-    with np.errstate(over="ignore", invalid="ignore"):
-        model = estimate(problem.record, problem.plan, lambda fraction: report(0.8 * fraction))
-        result = _describe(problem, model, np.random.default_rng(seed))
+    with np.errstate(all="ignore"):
+        poor = (*few_tones(problem, 1), *dependent_inputs(problem))
+        model = estimate(problem, not poor, lambda fraction: report(0.8 * fraction))
+        result = _describe(problem, model, poor or tuple(few_tones(problem, model.plant.order)))
     report(1.0)
     return result
 
 
-def _describe(problem: Problem, model: Estimate, rng: np.random.Generator) -> FitResult:
-    series, options, delays = problem.series, problem.options, problem.delays
-    validation, poor = validate(problem, model), excitation_notices(problem, model.plant.order)
+def _describe(problem: Problem, model: Estimate, poor: tuple[Notice, ...]) -> FitResult:
+    series, options, delays = problem.series, problem.options, problem.per_input(model.delay)
+    validation = validate(problem, model)
     warnings = (*problem.repairs, *poor, *model_notices(problem, model, validation))
-    motor, draws = None, []
-    if problem.plan.polish and (options.motor or not poor):
-        spread = _spread(problem, model, rng)
-        draws = [] if poor else spread.draws()
-        if options.motor and options.sample_time:
-            motor, doubts = motor_constants(spread, options.sample_time)
-            warnings += doubts
-    with_delay = model.plant.delayed(problem.plan.structure.delay)
+    with_delay = model.plant.delayed(model.delay)
     system, core = problem.in_units(with_delay), problem.in_units(model.plant)
-    gain = core.gain() if model.stability == "stable" else None
+    motor, spread = None, Spread(core)
+    if options.polish and (options.motor or not poor) and (core.order or core.D.any()):
+        found = spread_of(problem, model)
+        spread = spread if poor else found
+        if options.motor and options.sample_time:
+            motor, doubts = motor_constants(found, options.sample_time, problem.outputs.spread)
+            warnings += doubts
+    varying = np.outer(problem.outputs.kept, problem.inputs.kept)
     return FitResult(
         state_space=system,
         output_names=series.output_names,
@@ -96,42 +99,34 @@ def _describe(problem: Problem, model: Estimate, rng: np.random.Generator) -> Fi
         initial_states=_initial_states(problem, with_delay, model.stability == "stable"),
         poles=core.poles(),
         zeros=model.plant.zeros(),
-        gain=None if gain is None else band(gain, np.array([g for draw in draws if (g := draw.gain()) is not None])),
+        gain=spread.gain() if model.stability == "stable" else None,
         markov=finite(system.markov(_MARKOV_PARAMETERS + int(delays.max()))),
-        responses=responses(core, draws, options.sample_time, delays),
+        responses=spread.responses(options.sample_time, delays),
         validation=validation,
-        continuous=_continuous(core, problem),
+        continuous=_continuous(core, delays, options.sample_time),
         motor=motor,
         warnings=warnings,
+        process=process_models(spread, model.stability, delays, len(problem.record), varying, options.sample_time),
     )
-
-
-def _spread(problem: Problem, model: Estimate, rng: np.random.Generator) -> Spread:
-    """A model that has no predictor gets the spread of the fit by simulation error."""
-    if model.drifting is not None:
-        return Spread.of(model.drifting.trial, rng).mapped(problem.in_units)
-    if model.predictor is None:
-        return Spread.of(Trial.start(model.plant, problem.record), rng).mapped(problem.in_units)
-    return Spread.of(model.predictor.trial, rng).mapped(plant_of).mapped(problem.in_units)
 
 
 def _initial_states(problem: Problem, system: StateSpace, stable: bool) -> Array:
     """The state at each experiment's first usable row. A model that does not settle follows only the opening rows."""
-    record, firsts = problem.undelayed, [experiment.start for experiment in problem.series.experiments]
+    record, firsts = problem.record, [experiment.start for experiment in problem.series.experiments]
     segments = np.searchsorted(record.rows[record.bounds[:-1]], firsts).clip(max=len(record.segments) - 1)
     length, states = SEARCH_ROWS if stable else 3 * system.order + 20, []
     for segment in (record.segments[index] for index in segments):
         rows = slice(segment.start, min(segment.stop, segment.start + length))
-        states.append(free_run(system, record.unbroken(record.u[rows], record.x[rows], record.direct)).starts[0])
+        states.append(free_run(system, record.unbroken(record.u[rows], record.x[rows])).starts[0])
     return np.array(states)
 
 
-def _continuous(core: StateSpace, problem: Problem) -> Continuous | None:
-    if (sample_time := problem.options.sample_time) is None:
+def _continuous(core: StateSpace, delays: Indices, sample_time: float | None) -> Continuous | None:
+    if sample_time is None:
         return None
     try:
         system = core.continuous(sample_time)
     except DataError:
         return None
     poles = StateSpace.linear(system.A, system.B, system.C).poles()[::-1]
-    return Continuous(system, problem.delays.astype(np.float64) * sample_time, poles)
+    return Continuous(system, delays.astype(np.float64) * sample_time, poles)

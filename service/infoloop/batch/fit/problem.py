@@ -3,21 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from infoloop.arrays import Indices
+from infoloop.arrays import Indices, Mask
 from infoloop.batch.fit.record import Record, Scales, as_record
-from infoloop.batch.fit.sizes import SEARCH_ROWS, can_polish, row_budget
-from infoloop.batch.fit.structure import MAX_FOUND_DELAY, Structure, find_structure
+from infoloop.batch.fit.sizes import can_polish, row_budget, search_rows
+from infoloop.batch.fit.structure import MAX_DELAY, MOST_DELAY_STATES, find_structure
 from infoloop.batch.fit.subspace import MAX_ORDER
-from infoloop.batch.glitches import without_leaps, without_wild_inputs
+from infoloop.batch.glitches import unwrapped, without_freezes, without_leaps, without_wild_inputs
 from infoloop.batch.series import Series, too_few_rows
 from infoloop.notices import DataError, Notice, listed
 from infoloop.systems.state_space import StateSpace
 
-MAX_DELAY = 500
-_MOST_DELAY_STATES = 1000
+# An input may explain an output's leap for this many rows.
+_REACH = 100
 
 
 @dataclass(frozen=True)
@@ -33,27 +35,20 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Plan:
-    """What is settled before any model is made."""
-
-    structure: Structure
-    order: int | None
-    polish: bool
-    likelihood_only: bool
-    """Set where simulation error would mislead: in a known closed loop, or for physical constants."""
-
-
-@dataclass(frozen=True)
 class Problem:
-    """A series, its standardised record before and after the inputs are delayed, and the plan for it."""
+    """A series, its standardised record, and what is settled before any model is made."""
 
     series: Series
     options: Options
     outputs: Scales
     inputs: Scales
-    undelayed: Record
     record: Record
-    plan: Plan
+    excerpt: Record
+    """The rows on which models are searched for."""
+    delay: Indices
+    direct: Mask
+    """The inputs that are tied to the outputs of their own row."""
+    feedback: bool
     repairs: tuple[Notice, ...]
     """What had to be left out of the data, or filled in."""
 
@@ -63,7 +58,7 @@ class Problem:
         _check(series, options)
         if options.motor:
             options = replace(options, order=2, delay=options.delay or 0, feedthrough=False, polish=True)
-        series, repairs = _without_glitches(series)
+        series, repairs = repaired(series)
         outputs, inputs = Scales.of(series.x, series.constant_outputs), Scales.of(series.u, series.constant_inputs)
         delay = None if options.delay is None else _delays(options.delay, series.u.shape[1])[inputs.kept]
         whole, guessed = as_record(series, outputs, inputs)
@@ -74,28 +69,28 @@ class Problem:
         rows, needed = row_budget(whole, options.order, 0 if delay is None else int(delay.max()))
         if rows < needed:
             raise too_few_rows(rows, needed, "this fit")
-        found, feedthrough = find_structure(whole.excerpt(SEARCH_ROWS), options.feedthrough), options.feedthrough
+        excerpt, feedthrough = whole.excerpt(search_rows(whole)), options.feedthrough
+        found = find_structure(excerpt, feedthrough)
         delay = found.delay if delay is None else delay
-        # Feedthrough from one input makes it likely from the others. Under feedback it may be the controller's, so
-        # a simulation may use it and a predictor may not.
-        passing = (delay == 0) & found.direct.any() if feedthrough is None else np.full(len(delay), feedthrough)
-        structure = Structure(delay, passing & bool(feedthrough or not found.feedback), found.feedback)
-        record = replace(whole, direct=passing).delayed(delay)
-        likelihood_only = options.motor or (found.feedback and feedthrough is False)
-        plan = Plan(structure, options.order, options.polish and can_polish(record, options.order), likelihood_only)
-        return cls(series, options, outputs, inputs, whole, record, plan, (*series.constant_notices(), *repairs))
+        # Feedthrough from one input makes it likely from the others.
+        direct = (delay == 0) & found.direct if feedthrough is None else np.full(len(delay), feedthrough)
+        options = replace(options, polish=options.polish and can_polish(whole, options.order))
+        repairs = (*series.constant_notices(), *repairs)
+        return cls(series, options, outputs, inputs, whole, excerpt, delay, direct, found.feedback, repairs)
 
     @property
-    def delays(self) -> Indices:
-        """The dead time of each of the user's inputs, constant or not."""
-        delays = np.zeros(len(self.inputs.kept), dtype=np.int64)
-        delays[self.inputs.kept] = self.plan.structure.delay
-        return delays
+    def causal(self) -> Mask:
+        """The inputs with feedthrough. Under feedback, a tie within a row is the controller's."""
+        return self.direct & bool(self.options.feedthrough or not self.feedback)
 
     @property
-    def split(self) -> int:
-        """The first of the record's rows that are held out for validation."""
-        return 3 * len(self.record) // 4
+    def likelihood_only(self) -> bool:
+        """Whether simulation error would mislead: in a known closed loop, or for physical constants."""
+        return self.options.motor or (self.feedback and self.options.feedthrough is False)
+
+    def per_input(self, values: NDArray[Any]) -> NDArray[Any]:
+        """Values (..., Du) of the inputs that vary, with zeros for the user's others."""
+        return values @ np.eye(len(self.inputs.kept), dtype=values.dtype)[self.inputs.kept]
 
     def in_units(self, system: StateSpace) -> StateSpace:
         """The model between all the user's channels. A constant channel has zeros."""
@@ -106,9 +101,14 @@ class Problem:
         return StateSpace(system.A, system.B @ into, out @ system.C, out @ system.D @ into, *offsets)
 
 
-def _without_glitches(series: Series) -> tuple[Series, tuple[Notice, ...]]:
-    u, wild = without_wild_inputs(series.u)
-    x, notices = without_leaps(series.x, [f"output {name!r}" for name in series.output_names], u, MAX_FOUND_DELAY)
+def repaired(series: Series) -> tuple[Series, tuple[Notice, ...]]:
+    """The series with its angles unwrapped, and without its glitches and frozen readings."""
+    labels = [f"output {name!r}" for name in series.output_names]
+    x, notices = unwrapped(series.x, labels)
+    u, wild = without_wild_inputs(series.u, x)
+    x, leaps = without_leaps(x, labels, u, _REACH)
+    x, freezes = without_freezes(x, labels)
+    notices += leaps + freezes
     if len(wild):
         message = f"an input lies far beyond its usual range at {listed(wild)}: those rows were left out as glitches"
         notices.append(Notice("outliers", message))
@@ -133,7 +133,7 @@ def _check(series: Series, options: Options) -> None:
     if options.motor and not (motor_like and sample_time):
         raise DataError(
             "bad_option",
-            "a motor's constants need a sample time, one input (voltage), two outputs that vary (current, then speed) "
+            "a motor's constants need a sample time, one input (voltage), two outputs that vary (current and speed) "
             "and no order but 2",
         )
 
@@ -145,8 +145,8 @@ def _delays(delay: int | Sequence[int], inputs: int) -> Indices:
             "bad_option", f"delay must be a whole number of samples, or one for each of the {inputs} inputs"
         )
     delays = np.broadcast_to(delays, inputs).astype(np.int64)
-    if delays.max() > MAX_DELAY or delays.sum() > _MOST_DELAY_STATES:
+    if delays.max() > MAX_DELAY or delays.sum() > MOST_DELAY_STATES:
         raise DataError(
-            "too_large", f"a dead time may be {MAX_DELAY} samples, and all together {_MOST_DELAY_STATES}: thin the log"
+            "too_large", f"a dead time may be {MAX_DELAY} samples, and all together {MOST_DELAY_STATES}: thin the log"
         )
     return delays

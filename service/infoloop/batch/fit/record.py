@@ -1,8 +1,9 @@
 """A series as the estimators see it: standardised, without constant channels, in unbroken segments."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
+from typing import Literal
 
 import numpy as np
 
@@ -13,25 +14,31 @@ from infoloop.batch.series import Series, runs
 _ROWS_PER_BREAK = 100
 _EXCERPT_BLOCKS = 4
 
+Rest = Literal["first", "zero"] | None
+"""The input at which each experiment rested before its log began: that of its first row, or 0. None if it did not."""
+
 
 @dataclass(frozen=True)
 class Record:
     """Inputs `u` (T, Du), all known, and outputs `x` (T, Dx), NaN where missing or held out.
 
     Segment k is rows `bounds[k]` to `bounds[k + 1]` and has its own initial state. `rows` gives each row's place in
-    the user's table, and `direct` marks the inputs that may reach the outputs within a row.
+    the user's table, `openings` the places at which experiments begin, and `zero` the inputs that the user calls 0.
     """
 
     u: Array
     x: Array
     bounds: Indices
     rows: Indices
-    direct: Mask
+    openings: Indices
+    zero: Array
+    rest: Rest = None
+    _views: dict[tuple[bytes, Rest], "Record"] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
-    def unbroken(cls, u: Array, x: Array, direct: Mask) -> "Record":
+    def unbroken(cls, u: Array, x: Array) -> "Record":
         """A record of one segment."""
-        return cls(u, x, np.array([0, len(x)]), np.arange(len(x)), direct)
+        return cls(u, x, np.array([0, len(x)]), np.arange(len(x)), np.zeros(1, dtype=np.int64), np.zeros(u.shape[1]))
 
     def __len__(self) -> int:
         return len(self.x)
@@ -56,6 +63,17 @@ class Record:
         """The outputs, with missing values interpolated."""
         return _interpolated(self.x)
 
+    @cached_property
+    def resting(self) -> Mask:
+        """Which segments start at rest."""
+        return np.isin(self.rows[self.bounds[:-1]], self.openings) & (self.rest is not None)
+
+    @cached_property
+    def before(self) -> Array:
+        """The input (segments, Du) before each segment: that of its first row, unless it rested at 0."""
+        first = self.u[self.bounds[:-1]]
+        return np.where(self.resting[:, None], self.zero, first) if self.rest == "zero" else first
+
     def windows(self, length: int) -> Indices:
         """The first row of every stretch of `length` rows that lies within a segment."""
         return np.flatnonzero(self.age >= length - 1) - (length - 1)
@@ -64,25 +82,22 @@ class Record:
         """The record of the marked rows; a segment ends wherever rows are left out."""
         kept = np.flatnonzero(keep)
         starts = np.flatnonzero((np.diff(kept, prepend=-2) > 1) | (self.age[kept] == 0))
-        return Record(self.u[kept], self.x[kept], np.append(starts, len(kept)), self.rows[kept], self.direct)
+        return replace(self, u=self.u[kept], x=self.x[kept], bounds=np.append(starts, len(kept)), rows=self.rows[kept])
 
-    def without(self, rows: slice) -> "Record":
-        """The record less these rows."""
-        keep = np.ones(len(self), dtype=bool)
-        keep[rows] = False
-        return self.where(keep)
-
-    def delayed(self, delay: Indices) -> "Record":
+    def delayed(self, delay: Indices, rest: Rest = None) -> "Record":
         """The record with each input `delay` rows later, less the rows for which an input is then unknown."""
-        if not delay.any():
+        if not delay.any() and rest is None:
             return self
-        u = np.column_stack([np.roll(column, lag) for column, lag in zip(self.u.T, delay, strict=True)])
-        return replace(self, u=u).where(self.age >= delay.max())
+        if (key := (delay.tobytes(), rest)) not in self._views:
+            view, lengths = replace(self, rest=rest), np.diff(self.bounds)
+            u = np.column_stack([np.roll(column, lag) for column, lag in zip(self.u.T, delay, strict=True)])
+            u = np.where(self.age[:, None] < delay, np.repeat(view.before, lengths, axis=0), u)
+            self._views[key] = replace(view, u=u).where((self.age >= delay.max()) | np.repeat(view.resting, lengths))
+        return self._views[key]
 
-    def for_predictor(self, filled: Array) -> "Record":
+    def for_predictor(self) -> "Record":
         """The record whose inputs are `[u, x]`: to simulate a predictor on it is to predict one step ahead."""
-        direct = np.concatenate([self.direct, np.zeros(self.x.shape[1], dtype=bool)])
-        return replace(self, u=np.hstack([self.u, filled]), direct=direct)
+        return replace(self, u=np.hstack([self.u, self.filled]), zero=np.pad(self.zero, (0, self.x.shape[1])))
 
     def excerpt(self, size: int) -> "Record":
         """About `size` rows, in the few long blocks that together move the inputs in the most directions."""
@@ -114,6 +129,12 @@ class Scales:
         level, spread = np.array([(values.mean(), values.std()) for values in known]).T
         return cls(~constant, level, spread[~constant])
 
+    @classmethod
+    def of_all(cls, table: Array) -> "Scales":
+        """Keep every channel: one that never changes keeps its unit."""
+        scales = cls.of(table, np.zeros(table.shape[1], dtype=bool))
+        return replace(scales, spread=np.where(scales.spread > 1e-12 * np.abs(scales.level), scales.spread, 1.0))
+
     def standardise(self, table: Array) -> Array:
         """Return the kept channels, with mean 0 and deviation 1."""
         standard = np.compress(self.kept, table, axis=1)
@@ -140,7 +161,8 @@ def as_record(series: Series, outputs: Scales, inputs: Scales) -> tuple[Record, 
         for start, stop in long:
             unknown[start:stop] = True
         guessed, u = int(np.isnan(u[~unknown]).sum()), _interpolated(u)
-    record = Record.unbroken(u, x, np.zeros(u.shape[1], dtype=bool))
+    openings = np.array([experiment.start for experiment in series.experiments])
+    record = replace(Record.unbroken(u, x), openings=openings, zero=-inputs.level[inputs.kept] / inputs.spread)
     return record.where(~unknown) if unknown.any() else record, guessed
 
 

@@ -7,6 +7,7 @@ from infoloop.arrays import Array, Mask
 from infoloop.batch.fit.record import Record
 from infoloop.batch.fit.result import Residuals
 from infoloop.batch.fit.running import mean_square
+from infoloop.batch.numerics.whiteness import portmanteau
 from infoloop.batch.regression import lagged_products
 
 _LAGS = 25
@@ -29,11 +30,11 @@ def examine(errors: Array, record: Record) -> Residuals:
     products = lagged_products(padded, range(lags + 1))
     outputs, own = errors.shape[1], products.diagonal(axis1=1, axis2=2)
     auto, cross = own[1:, :outputs] / rows, products[1:, :outputs, outputs:] / rows[:, None]
-    whiteness = rows * (len(errors) + 2) * (1 / (len(errors) - np.arange(1, lags + 1)) @ auto**2)
+    white = np.array([portmanteau(column, count)[-1] for column, count in zip(auto.T, rows, strict=True)])
     gaps = np.abs(np.subtract.outer(np.arange(lags), np.arange(lags)))
     toeplitz = own[:, outputs:].T[:, gaps] / len(errors) + 1e-6 * np.eye(lags)
     dependence = rows[:, None] * np.einsum("loi,ilo->oi", cross, np.linalg.solve(toeplitz, cross.transpose(2, 0, 1)))
-    return Residuals(auto, cross, 2.576 / np.sqrt(rows.min()), chdtrc(lags, whiteness), chdtrc(lags, dependence))
+    return Residuals(auto, cross, 2.576 / np.sqrt(rows.min()), white, chdtrc(lags, dependence))
 
 
 def failures(residuals: Residuals) -> tuple[Mask, Mask]:

@@ -9,6 +9,7 @@ from infoloop.systems.responses import Band, Responses
 from infoloop.systems.state_space import ContinuousSystem, StateSpace
 
 Stability = Literal["stable", "integrating", "unstable"]
+Method = Literal["prediction_error", "simulation_error", "subspace"]
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,40 @@ class Continuous:
 
 @dataclass(frozen=True)
 class Constant:
-    """An estimate and its 95% interval. No constant is negative, so each is cut off at 0."""
+    """An estimate and its 95% interval. What the data do not determine is None."""
 
-    value: float
-    lower: float
-    upper: float
+    value: float | None
+    lower: float | None
+    upper: float | None
+
+
+@dataclass(frozen=True)
+class Resonance:
+    """The factor `1 / (1 + 2 damping s / w + (s / w)^2)`, with `w = 2 pi frequency`."""
+
+    frequency: Constant
+    damping: Constant
+
+
+@dataclass(frozen=True)
+class Process:
+    """`gain (1 + lead s) exp(-dead_time s) / (s^integrators (1 + time_constant s) ...)`, times its resonances.
+
+    Units are seconds and hertz; without a sample time, samples and cycles a sample.
+    """
+
+    gain: Constant
+    """For an integrator, the output's change in each second, for each unit of input."""
+    dead_time: Constant
+    time_constants: tuple[Constant, ...]
+    """The slowest first. That of an unstable mode is negative."""
+    resonances: tuple[Resonance, ...]
+    lead: Constant | None
+    """Negative for an inverse response."""
+    integrates: bool
+    integrators: int
+    mismatch: float | None
+    """The largest gap between its step response and that of `state_space`, over that response's size."""
 
 
 @dataclass(frozen=True)
@@ -95,6 +125,8 @@ class Motor:
     damping: Constant
     polarity: int
     """1 if a positive current speeds the motor up as the sensor counts it, otherwise -1."""
+    current_output: int = 0
+    """Which of the two outputs is the current."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +144,7 @@ class FitResult:
     """Each input's dead time in samples, beyond the one sample that any held input takes to show."""
     feedthrough: bool
     stability: Stability
-    method: Literal["prediction_error", "averaged", "subspace"]
+    method: Method
     initial_states: Array
     """(experiments, states): `state_space.simulate(u, initial_states[k])` follows experiment k to its first gap."""
     poles: Array
@@ -128,3 +160,5 @@ class FitResult:
     """None without a sample time, or where a pole lies at 0."""
     motor: Motor | None
     warnings: tuple[Notice, ...]
+    process: tuple[tuple[Process, ...], ...] | None = None
+    """[output][input]. None only in a result that was stored without it."""

@@ -8,6 +8,9 @@ from infoloop.arrays import Array, kernel
 from infoloop.batch.fit.record import Record
 from infoloop.systems.state_space import StateSpace, powers
 
+START_ROWS = 20
+"""A run on rows that a model has not seen reads its initial state from this many."""
+
 _LONGEST_TRANSIENT = 20_000
 
 
@@ -51,6 +54,22 @@ def free_run(system: StateSpace, record: Record, refit_offset: bool = False) -> 
         else:
             outputs[segment] = system.simulate(record.u[segment], start)
     return FreeRun(replace(system, output_offset=system.output_offset + shift), starts, outputs + shift)
+
+
+def restart_misfit(system: StateSpace, record: Record) -> float:
+    """The misfit of runs that start at several rows, each from the state that its first few rows suggest.
+
+    Every use of a model begins so. States that are hard to tell apart turn a little noise into a long false transient.
+    """
+    window = max(START_ROWS, system.order // len(system.C) + START_ROWS // 4)
+    free, errors = observability(system, min(int(np.diff(record.bounds).max()), _LONGEST_TRANSIENT)), []
+    reader = np.linalg.pinv(np.concatenate(free[:window]), 1e-13)
+    for segment in (segment for segment in record.segments if segment.stop - segment.start > 2 * window):
+        left = record.filled[segment] - system.simulate(record.u[segment])
+        for first in np.linspace(0, len(left) // 2, max(8 // len(record.segments), 2)).astype(np.int64):
+            part = left[first : first + len(free)]
+            errors.append((part - free[: len(part)] @ (reader @ part[:window].ravel()))[window:])
+    return misfit(np.vstack(errors) if errors else record.x - free_run(system, record).outputs)
 
 
 def observability(system: StateSpace, count: int) -> Array:

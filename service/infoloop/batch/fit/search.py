@@ -1,240 +1,235 @@
-"""From a record to one model: which estimators run, and whose answer stands."""
+"""The prediction-error method: a Box-Jenkins model of each order in turn, of which Schwarz's criterion picks one.
+
+The same criterion settles the dead times, whether the plant starts at rest, whether it integrates, and the order of
+its disturbance.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from functools import cached_property
 
 import numpy as np
 
-from infoloop.batch.fit.committee import Committee
-from infoloop.batch.fit.drift import Drifting, under_drift
-from infoloop.batch.fit.polish import Trial
-from infoloop.batch.fit.prediction_error import NOISE_FLOOR, Predictor, best_order, plant_of, uncorrected
-from infoloop.batch.fit.problem import Plan
-from infoloop.batch.fit.record import Record
-from infoloop.batch.fit.result import Stability
-from infoloop.batch.fit.running import free_run, misfit
-from infoloop.batch.fit.sizes import SEARCH_ROWS, can_polish, horizon, horizons, orders
-from infoloop.batch.fit.stability import classify, persistence, slow_radius, stabilised
-from infoloop.batch.fit.subspace import Moments, Realisation, extended
-from infoloop.batch.fit.uncertainty import Spread
+from infoloop.arrays import Array, Indices, Mask
+from infoloop.batch.fit.likelihood import Trial
+from infoloop.batch.fit.noise import Noise
+from infoloop.batch.fit.record import Record, Rest
+from infoloop.batch.fit.sections import Sections
+from infoloop.batch.fit.sizes import horizon
+from infoloop.batch.fit.structure import longest_delay, simulated_delay
+from infoloop.batch.fit.subspace import Moments, Realisation
+from infoloop.batch.numerics.criteria import penalty
+from infoloop.batch.numerics.marquardt import solve
 from infoloop.systems.state_space import StateSpace
 
-# A stable model whose error is above this share of the output's spread is no evidence that the plant is stable.
-_POOR = 0.6
-_EXACT = 1e-5
-# With fewer measurements to each parameter, the most likely model can fit the noise and still pass every test.
-_AMPLE = 15
-# Below this persistence, a plant is stable whatever its slowest pole.
-_LINGERS = 0.2
-# A mode lasts if the record holds fewer of its time constants than this.
-_LASTING = 14
+SLOW = 20
+"""A mode is slow if the record holds fewer of its time constants than this."""
+
+SETTLES = 3
+"""A record sees a mode settle if it holds this many of its time constants."""
+
+POOR = 0.5
+"""A simulation whose error is above this share of the outputs' spread is no evidence that the plant settles."""
+
+_BULK = 0.75
+_HIDDEN = 0.05
+_HELD_ROWS = 10
+_ROWS_PER_NOISE_ORDER = 30
+_MOST_NOISE_ORDER = 6
+_MOST_CHANGES = 12
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A model of a record, without the dead time, and the predictor, committee or drift that it came from, if any."""
+class Search:
+    """What every candidate shares. `movable` marks the inputs whose dead time is to be found."""
 
-    plant: StateSpace
-    method: Literal["prediction_error", "averaged", "subspace"]
-    stability: Stability = "stable"
-    predictor: Predictor | None = None
-    committee: Committee | None = None
-    drifting: Drifting | None = None
+    record: Record
+    delay: Indices
+    movable: Mask
+    direct: Mask
+    feedback: bool
+
+    def ladder(self, orders: Sequence[int], progress: Callable[[float], None]) -> tuple[Trial, dict[int, Trial]]:
+        """The best model of these orders, and that of each order tried. The climb ends when two in a row bring nothing.
+
+        A single order is reached by way of the lower ones.
+        """
+        last = best = self._static()
+        rival, misses, rungs = best.score if orders[0] == 0 and self.direct.any() else np.inf, 0, {}
+        for order in (*(rung for rung in (1, 2, 3, 4, 6) if rung < orders[0]), *filter(None, orders)):
+            starts = (self._coloured(start).polished(2, self.tolerance) for start in self._starts(order, last))
+            last = min(starts, key=lambda trial: trial.score).polished(25, self.tolerance, rival)
+            last = self.improved(last)
+            rungs[order] = trial = self.settled(last)
+            last = last if trial.model.layout.pinned.any() else trial
+            score = min(trial.score, last.score)
+            if order >= orders[0] and score < rival and (rival == np.inf or driven(trial)):
+                best, rival, misses = trial, score, 0
+            elif order >= orders[0] and (misses := misses + 1) == 2:
+                break
+            progress(order / orders[-1])
+        return self._finished(best), rungs
+
+    @cached_property
+    def tolerance(self) -> float:
+        return 0.5 + 1e-3 * float(self.record.counts.sum())
+
+    @cached_property
+    def realisation(self) -> Realisation:
+        view = self.record.delayed(self.delay)
+        moments = Moments.of(view, 2 * horizon(view, None))
+        return Realisation.of(moments, self.direct, "predictor" if self.feedback else "n4sid")
+
+    def _starts(self, order: int, lower: Trial) -> Iterator[Trial]:
+        """The model of lower order with a slow or a fast pole added; and a subspace model.
+
+        A disturbance can stand in for a response that the model lacks. So in an open loop, the last start is first
+        fitted as if there were no disturbance.
+        """
+        errors, white = np.nan_to_num(lower.errors).clip(-1e6, 1e6), Noise.white(len(lower.variance))
+        directions = np.linalg.eigh(errors @ errors.T)[1].T[::-1]
+        for constant in (2.0, len(self.record) / SLOW):
+            model = lower.model
+            for added in range(order - model.order):
+                model = model.extended(np.exp(-(1 + added) / constant), directions[added % len(directions)])
+            yield replace(lower, model=model).projected()
+        if order == 2 and lower.delay[self.movable].any():  # What looked like a dead time may be a second lag.
+            yield replace(lower, model=model, delay=lower.delay * ~self.movable).projected()
+        if order == 1:
+            delay = np.where(self.movable, simulated_delay(self.record), self.delay)
+            plains = (Trial(self.record, model, white, delay, rest).projected() for rest in self._rests[1:])
+            yield self.improved(
+                min((plain.polished(5, self.tolerance) for plain in plains), key=lambda trial: trial.score)
+            )
+        if order <= self.realisation.largest:
+            model = Sections.of(self.realisation.plant(order), self.direct)
+            yield Trial(self.record, model, lower.noise if self.feedback else white, self.delay).projected()
+
+    def improved(self, trial: Trial) -> Trial:
+        """Make each change of structure that lowers the score."""
+        for change in (self._recoloured, self._retimed, self._rested):
+            for _ in range(_MOST_CHANGES if np.isfinite(trial.cost) else 0):
+                if (other := next((other for other in change(trial) if other.score < trial.score), None)) is None:
+                    break
+                trial = other
+        return trial
+
+    def settled(self, trial: Trial) -> Trial:
+        """Decide on each pole that the record does not see settle.
+
+        If it is the bulk of an output's response, it is an integrator unless the score says otherwise. If not, it is
+        too like a drift to be trusted, and must settle within the record.
+        """
+        rows = len(self.record)
+        for _ in range(trial.model.order):
+            rate, pinned = trial.model.slowest()[0], trial.model.layout.pinned.any()
+            # In a closed loop or under a strong disturbance, a record can hide that a pole is slow.
+            hidden = rate < _HIDDEN and not pinned and (self.feedback or trial.misfit > POOR)
+            if trial.model.layout.radius < 1 or not (rate * rows < SETTLES or hidden):
+                break
+            other = replace(trial, model=trial.model.integrating()).projected()
+            other = self._coloured(other).polished(15, self.tolerance)
+            if not persistence(other.model.system, rows) > _BULK:
+                if rate * rows < SETTLES and not pinned:
+                    other = replace(trial, model=trial.model.within(1 - SETTLES / rows)).projected()
+                    return self._coloured(other).polished(15, self.tolerance)
+                break
+            # Heavy tails, such as those of friction, inflate a likelihood ratio by half the kurtosis less 1.
+            squares = trial.innovations**2
+            inflation = max(np.max(np.nanmean(squares**2, axis=0) / np.nanmean(squares, axis=0) ** 2 - 1) / 2, 1)
+            if not (other.cost - trial.cost) / inflation < trial.penalty - other.penalty:
+                break
+            if other.misfit > 3 * trial.misfit:
+                break
+            trial = self.improved(other)
+        return trial
+
+    def _finished(self, trial: Trial) -> Trial:
+        """Lower the order of the disturbance or else raise it, and converge."""
+        first, most = trial.noise.order, min(len(self.record) // _ROWS_PER_NOISE_ORDER, _MOST_NOISE_ORDER)
+        for orders in (range(first - 1, -1, -1), range(first + 1, most + 1)):
+            for order in orders if trial.noise.order == first else ():
+                if (
+                    other := trial.with_noise(order).polished(10, self.tolerance / 2, trial.score)
+                ).score >= trial.score:
+                    break
+                trial = other
+        return self.settled(self.improved(trial.polished(30, self.tolerance / 5))).polished(10, self.tolerance / 50)
+
+    def _static(self) -> Trial:
+        outputs, inputs = self.record.x.shape[1], len(self.direct)
+        nothing = StateSpace.linear(np.zeros((0, 0)), np.zeros((0, inputs)), np.zeros((outputs, 0)))
+        trial = Trial(self.record, Sections.of(nothing, self.direct), Noise.white(outputs), self.delay)
+        return self._coloured(trial.projected()).polished(10, self.tolerance) if self.direct.any() else trial
+
+    def _coloured(self, trial: Trial) -> Trial:
+        order = min(len(self.record) // _ROWS_PER_NOISE_ORDER, 2)
+        return trial.with_noise(order) if np.isfinite(trial.cost) else trial
+
+    @cached_property
+    def _rests(self) -> tuple[Rest, ...]:
+        """A log that opens with its inputs held away from 0 may begin at the moment that they were switched on."""
+        opening = self.record.u[:_HELD_ROWS]
+        switched_on = not np.ptp(opening, axis=0).any() and not np.allclose(opening[0], self.record.zero)
+        return (None, "first", "zero") if switched_on else (None, "first")
+
+    def _recoloured(self, trial: Trial) -> Iterator[Trial]:
+        if trial.noise.free and (other := trial.with_noise(trial.noise.order)).score < trial.score - 1:
+            yield other.polished(8, self.tolerance)
+
+    def _rested(self, trial: Trial) -> Iterator[Trial]:
+        """Only a start that the present model nearly fits is worth a polish."""
+        other = min(
+            (replace(trial, rest=rest) for rest in self._rests if rest != trial.rest), key=lambda other: other.score
+        )
+        if other.score < trial.score or (other.rest and (other := other.projected()).score < trial.score + 30):
+            yield other.polished(8, self.tolerance, trial.score)
+
+    def _retimed(self, trial: Trial) -> Iterator[Trial]:
+        """The dead times that a Gauss-Newton step points to, a third of that step, and one sample of it."""
+        if not self.movable.any():
+            return
+        matrix = trial.products(trial.noise_slopes(), trial.timing())[0]
+        inputs, longest = len(self.delay), longest_delay(self.record)
+        matrix[-inputs:, -inputs:] += np.eye(inputs) / (longest + 1) ** 2
+        step = solve(matrix[1:, 1:], matrix[1:, 0], 1e-9)[-inputs:]
+        step *= self.movable & ((step > 0) | (trial.delay > 0))
+        tried, largest = [trial.delay.tolist()], np.abs(step) >= max(np.abs(step).max(), 0.2)
+        for shift in (np.round(step), np.round(step / 3), np.sign(step) * largest):
+            delay = np.where(shift, np.clip(trial.delay + shift, 0, longest), trial.delay)
+            if delay.tolist() not in tried:
+                tried.append(delay.tolist())
+                yield replace(trial, delay=delay.astype(np.int64)).projected().polished(8, self.tolerance, trial.score)
 
 
-def estimate(record: Record, plan: Plan, progress: Callable[[float], None]) -> Estimate:
-    """Search for the model. A long record is searched in an excerpt, and then all its rows refine the result."""
-    excerpt = record.excerpt(SEARCH_ROWS)
-    found = _thorough(excerpt, plan, progress) if plan.polish else _quick(excerpt, plan)
-    return found if excerpt is record else _refined(found, record)
+def persistence(plant: StateSpace, rows: int) -> float:
+    """The largest share of its response to a pulse that an output still has after half the record."""
+    span = min(max(rows // 32, 1), 2000)
+    size = np.linalg.norm(plant.markov(16 * span).reshape(16, span, *plant.D.shape).mean(axis=1), axis=2)
+    return float(np.nan_to_num(size[-1] / (size.max(axis=0) + 1e-100), nan=1.0).max())
 
 
-def repeat(chosen: Estimate, record: Record, plan: Plan) -> Estimate:
-    """Make a model of the same order by the same method, from these rows alone."""
-    excerpt, order = record.excerpt(SEARCH_ROWS), chosen.plant.order
-    if chosen.committee is not None:
-        plant = chosen.committee.reduce(chosen.committee.members(excerpt), excerpt, [order], plan.structure.delay)
-        found = replace(chosen, plant=plant)
-    elif chosen.drifting is not None:
-        found = _from_drifting(Drifting.search(chosen.plant, _causal(excerpt, plan), [order]))
-    elif chosen.method == "prediction_error":
-        found = _from_predictor(_most_likely(excerpt, plan, [order]), chosen.stability)
-    else:
-        moments = Moments.of(excerpt, 2 * horizon(excerpt, order, quick=True))
-        if chosen.predictor is None:
-            found = Estimate(_simulates_best(excerpt, moments, [order])[1], "subspace")
-        else:
-            predictor = _quick_predictor(_causal(excerpt, plan), moments, [order])
-            found = _from_predictor(predictor, chosen.stability, "subspace")
-    return found if excerpt is record else _refined(found, record)
+def driven(trial: Trial, variance: Array | None = None) -> bool:
+    """Wald's test that the inputs drive each slow mode. One that they do not drive belongs to the disturbance.
 
-
-def _thorough(record: Record, plan: Plan, progress: Callable[[float], None]) -> Estimate:
-    """The model beside a drift, unless the usual one has no pole slow enough to have taken the drift into its gain.
-
-    A disturbance that fades is better left in the errors: with it filtered out, the order chosen may lack a slow mode.
+    `variance` is that of the innovations, if the trial's noise model was not fitted to its errors.
     """
-
-    def lasting(plant: StateSpace) -> bool:
-        return plant.spectral_radius() > slow_radius(len(record), _LASTING)
-
-    candidates = orders(record, plan.order, quick=False)
-    predictor = _most_likely(record, plan, candidates)
-    progress(0.2)
-    usual = None
-    if not (plan.structure.feedback or plan.order or lasting(predictor.plant)):
-        usual = _usual(record, plan, predictor, candidates, progress)
-        if not lasting(usual.plant):
-            return usual
-    if drifting := under_drift(predictor, candidates, plan.structure.feedback):
-        return _from_drifting(drifting)
-    return usual or _usual(record, plan, predictor, candidates, progress)
-
-
-def _usual(
-    record: Record, plan: Plan, predictor: Predictor, candidates: Sequence[int], progress: Callable[[float], None]
-) -> Estimate:
-    """The most likely model stands where its assumptions hold or simulation would mislead; else the committee's."""
-    likeliest = _from_predictor(predictor, _stability(predictor))
-    alone = plan.likelihood_only or len(record.windows(2 * horizon(record, plan.order))) < 40
-    ample = record.counts.sum() >= _AMPLE * (likeliest.plant.B.size + likeliest.plant.C.size)
-    if likeliest.stability == "stable" and not plan.structure.feedback and predictor.adequate and (ample or alone):
-        # With ample rows and noise in the sensors alone, no estimator does better than the least simulation error.
-        simulator = Trial.start(likeliest.plant, record, floor=NOISE_FLOOR).polished(10, 0.2 / len(record))
-        gained = len(record) * (replace(simulator, correlated=True).cost - predictor.trial.cost)
-        if gained < np.log(len(record)) * predictor.plant.C.size + 1:
-            return Estimate(simulator.model.system(), "prediction_error")
-    if alone:
-        return likeliest
-    error = record.x - free_run(stabilised(likeliest.plant), record).outputs
-    if misfit(error) < _EXACT and likeliest.stability == "stable":
-        return likeliest
-    if plan.structure.feedback and _plain(predictor):
-        return likeliest
-    # Members need states for the noise too, whatever order is asked of their middle.
-    ladder = set(orders(record, None, quick=False)) - {0, 5, 10}
-    fewer = sorted(ladder | {plan.order or 1})
-    committee = Committee.elect(record, horizons(record, plan.order), fewer, lambda done: progress(0.2 + 0.7 * done))
-    members = committee.members(record)
-    if likeliest.stability == "stable" and predictor.adequate and misfit(error) < misfit(committee.error):
-        members.append((likeliest.plant, sum(vote for _, vote in members) / 3))
-    plant = committee.reduce(members, record, candidates, plan.structure.delay)
-    if likeliest.stability != "stable" and _overrules(predictor, plant, misfit(committee.error)):
-        return likeliest
-    return Estimate(plant, "averaged", committee=committee)
-
-
-def _from_drifting(model: Drifting) -> Estimate:
-    return Estimate(free_run(model.plant, model.record, refit_offset=True).system, "prediction_error", drifting=model)
-
-
-def _quick(record: Record, plan: Plan) -> Estimate:
-    """One subspace model of each order, judged on the record itself."""
-    candidates = orders(record, plan.order, quick=True)
-    moments = Moments.of(record, 2 * horizon(record, plan.order, quick=True))
-    error, plant = _simulates_best(record, moments, candidates)
-    if plan.likelihood_only or error > _POOR / 2 or persistence(plant, len(record)) > _LINGERS:
-        causal = _causal(record, plan)
-        realisation = Realisation.of(moments, causal.direct, "predictor")
-        order = realisation.best_order(candidates, moments.count)
-        if plan.likelihood_only or persistence(realisation.plant(order), len(record)) > _LINGERS:
-            predictor = _quick_predictor(causal, moments, [order])
-            stability = _stability(predictor)
-            if plan.likelihood_only or (stability != "stable" and _overrules(predictor, plant, error)):
-                return _from_predictor(predictor, stability, "subspace")
-    return Estimate(plant, "subspace")
-
-
-def _simulates_best(record: Record, moments: Moments, candidates: Sequence[int]) -> tuple[float, StateSpace]:
-    realisation, tried = Realisation.of(moments, record.direct, "n4sid"), []
-    for order in sorted({min(order, realisation.largest) for order in candidates}):
-        run = free_run(stabilised(realisation.plant(order)), record, refit_offset=True)
-        price = 1 + 2 * order * (record.u.shape[1] + record.x.shape[1]) / record.counts.sum()
-        tried.append((price * (misfit(record.x - run.outputs) + _EXACT), run.system))
-    error, plant = min(tried, key=lambda entry: entry[0])
-    if record.counts.min() < len(record) and can_polish(record, plant.order):
-        # The subspace step saw interpolated outputs; the polish sees only the measured ones.
-        plant = Trial.start(plant, record).polished(15, 1e-3).model.system()
-    return error, plant
-
-
-def _quick_predictor(record: Record, moments: Moments, candidates: Sequence[int]) -> Predictor:
-    realisation = Realisation.of(moments, record.direct, "predictor")
-    predictor = Predictor.start(realisation.predictor(realisation.best_order(candidates, moments.count)), record)
-    return predictor.polished(8, 1e-3) if can_polish(record, predictor.order) else predictor
-
-
-def _most_likely(record: Record, plan: Plan, candidates: Sequence[int]) -> Predictor:
-    record = _causal(record, plan)
-    pasts = horizons(record, plan.order if len(candidates) > 1 else candidates[0])
-    moments = [Moments.of(record, 2 * past) for past in pasts]
-    realisations = [Realisation.of(each, record.direct, "predictor") for each in moments]
-    open_loop = Realisation.of(moments[-1], record.direct, "n4sid")
-
-    def starts() -> Iterator[list[StateSpace]]:
-        """For each order: from the longest and the shortest past that show it, and from the least simulation error."""
-        simpler: list[StateSpace] = []
-        rungs = [order for order in (1, 2, 3, 4, 6) if order < candidates[0]]
-        for order in (order for order in (*rungs, *candidates) if order <= realisations[-1].largest):
-            guesses = [stabilised(open_loop.plant(order)), *(extended(system, order) for system in simpler)]
-            trials = (Trial.start(guess, record).polished(5, 3e-3) for guess in guesses)
-            simpler = [min(trials, key=lambda trial: trial.cost).polished(25, 3e-3).model.system()]
-            if order not in rungs:
-                systems = [each.predictor(order) for each in realisations if order <= each.largest]
-                yield [*systems[:-1][:1], systems[-1], uncorrected(simpler[0])]
-
-    return best_order(starts(), record, 60)
-
-
-def _causal(record: Record, plan: Plan) -> Record:
-    """Under feedback, a tie between an input and the same row's outputs is the controller's, not feedthrough."""
-    return replace(record, direct=plan.structure.direct)
-
-
-def _stability(predictor: Predictor) -> Stability:
-    rows = len(predictor.record)
-    if persistence(predictor.plant, rows) < _LINGERS:
-        return "stable"
-    if not can_polish(predictor.record, predictor.order):
-        return classify(predictor.plant, 2 / rows, rows)
-    spread = Spread.of(predictor.trial, np.random.default_rng(0), draws=40).mapped(plant_of)
-    return classify(predictor.plant, float(spread.errors(StateSpace.spectral_radius).std()), rows)
-
-
-def _plain(predictor: Predictor) -> bool:
-    """Whether a model passes the residual tests with few states. With many, it can pass them on any data."""
-    return predictor.adequate and predictor.order <= 2 * predictor.record.x.shape[1] + 2
-
-
-def _overrules(predictor: Predictor, stable: StateSpace, error: float) -> bool:
-    """Whether a model that does not settle stands against a stable one, which simulates with this error."""
-    rows = len(predictor.record)
-    kept = persistence(predictor.plant, rows)
-    return (
-        (kept > 0.5 and error > _POOR)
-        or (kept > 0.75 and _plain(predictor))
-        or min(kept, persistence(stable, rows)) > 0.9
-    )
-
-
-def _from_predictor(
-    predictor: Predictor, stability: Stability, method: Literal["prediction_error", "subspace"] = "prediction_error"
-) -> Estimate:
-    plant = predictor.plant
-    if stability == "stable" and plant.spectral_radius() >= 1:
-        plant = free_run(stabilised(plant), predictor.record, refit_offset=True).system
-    return Estimate(plant, method, stability, predictor)
-
-
-def _refined(found: Estimate, record: Record) -> Estimate:
-    """A few steps on all the rows, from the model of an excerpt."""
-    if not can_polish(record, found.plant.order):
-        return found
-    if found.drifting is not None:
-        return _from_drifting(Drifting(found.plant, replace(record, direct=found.drifting.record.direct)).refined())
-    if found.predictor is None:
-        return replace(found, plant=Trial.start(found.plant, record).polished(2, 1 / len(record)).model.system())
-    record = replace(record, direct=found.predictor.record.direct)
-    predictor = Predictor.start(found.predictor.trial.model.system(), record).polished(2, 1 / len(record))
-    return replace(_from_predictor(predictor, found.stability), method=found.method)
+    model = trial.model
+    N, B, _, _ = model.matrices(model.drive, model.readout)
+    rates, modes = np.linalg.eig(N.T)
+    slow = np.abs(rates) * len(trial.record) < SLOW
+    if not slow.any() or not np.isfinite((free := replace(trial, rest=None)).cost):
+        return True
+    matrix, linear, sources = free.products()[0], trial.linear, np.nonzero(model.layout.drive)[1]
+    chosen = np.flatnonzero(sources[sources <= B.shape[1]] < B.shape[1])
+    covariance = solve(matrix[1:, 1:][linear][:, linear], np.eye(linear.sum())[:, chosen], 1e-11)
+    values = B.ravel() + covariance.T @ matrix[1:, 0][linear]
+    covariance *= 1.0 if variance is None else np.max(variance / trial.variance)
+    for mode in modes.T[slow]:
+        picker = np.kron([mode.real, mode.imag] if mode.imag.any() else [mode.real], np.eye(B.shape[1]))
+        drive = picker @ values
+        if drive @ solve(picker @ covariance[chosen] @ picker.T, drive) < penalty(
+            "bic", len(drive) + 1, len(free.view)
+        ):
+            return False
+    return True

@@ -1,102 +1,196 @@
-"""A stable model as a sum of second-order sections, and the signals from which all its derivatives follow.
+"""A model as a sum of second-order sections, and the derivatives of its outputs by every parameter.
 
-For a section with the 2 x 2 block A, `(zI - A)^-1 = (I q^-1 + (A - tr(A) I) q^-2) / det(I - A q^-1)`. So the derivative
-of the output by any entry of A, B or the initial state is two fixed vectors times two delays of one filtered scalar.
-The Gauss-Newton matrix then needs only the Gram matrix of those scalars, whose number does not grow with the outputs.
+A section's 2 x 2 block is held as `N = A - I`, which keeps slow poles well conditioned (the delta form of Middleton and
+Goodwin). With `d = z - 1`, `(zI - A)^-1 = (d I + N - tr(N) I) / (d^2 - tr(N) d + det(N))`. So the derivative of an
+output by an entry of N, B or the initial state is a fixed mix of one filtered scalar and its difference.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from infoloop.arrays import Array, Indices, kernel
-from infoloop.batch.fit.record import Record
+from infoloop.arrays import Array, Indices, Mask, kernel
 from infoloop.systems.state_space import StateSpace
 
-CHUNK_ROWS = 2048
-_LARGEST_RADIUS = 1 - 1e-7
+
+@dataclass(frozen=True)
+class Layout:
+    """Which parameters are free, and from which two signals each column of a table of derivatives is mixed.
+
+    The columns are the initial state, the free entries of `drive`, and those of an output's own row of `readout`.
+    """
+
+    active: Mask
+    """False for the second state of a section of first order."""
+    pinned: Mask
+    """The states that are integrators."""
+    direct: Mask
+    radius: float = 1.0
+    """The largest modulus that a pole may have."""
+
+    @cached_property
+    def order(self) -> int:
+        return int(self.active.sum())
+
+    @cached_property
+    def drive(self) -> Mask:
+        """An integrator has a free bias in place of its pole."""
+        inputs, states = len(self.direct), np.arange(len(self.active))
+        free = np.ones((len(states), inputs + 3), dtype=bool)
+        free[:, inputs] = self.pinned
+        free[:, -2:] = (self.active & ~self.pinned).reshape(-1, 2)[states // 2]
+        free[::2, -1] = self.active[1::2]
+        return free & self.active[:, None]
+
+    @cached_property
+    def readout(self) -> Mask:
+        return np.concatenate([self.active, self.direct, [True]])
+
+    @cached_property
+    def columns(self) -> tuple[Indices, Indices]:
+        """For each column, its state (-1 for the readout's), and the places (2, columns) of its signals in `run`."""
+        size, sources = len(self.active), len(self.direct) + 4
+        states, source = np.nonzero(self.drive)
+        states = np.concatenate([np.flatnonzero(self.active), states])
+        source = np.concatenate([np.full(self.active.sum(), sources - 1), source])
+        filtered, own = source * (size // 2) + states // 2, size * sources + np.flatnonzero(self.readout)
+        places = [np.append(filtered, own), np.append(filtered + size // 2 * sources, own)]
+        return np.append(states, np.full(len(own), -1)), np.array(places)
 
 
 @dataclass(frozen=True)
 class Sections:
-    """`s' = A s + B u`, `x = C s + D [u, 1]`, with A block diagonal and an initial state for each segment.
+    """`s' = s + N s + B u + bias`, `x = C s + D u + offset`, with N block diagonal.
 
-    Row i of `drive` is `[B[i], the two entries of A's block in row i]`. An odd order leaves the last state idle.
+    Row i of `drive` is `[B[i], bias[i], the two entries of N's block in row i]`, and `readout` is `[C, D, offset]`.
     """
 
     drive: Array
-    C: Array
-    D: Array
-    starts: Array
-    order: int
+    readout: Array
+    layout: Layout
 
     @classmethod
-    def of(cls, system: StateSpace, record: Record) -> "Sections":
-        """Split a model, of which only the matrices count. Unstable poles are reflected into the unit circle."""
+    def of(cls, system: StateSpace, direct: Mask) -> "Sections":
+        """Split a model without offsets. Unstable poles are reflected into the unit circle."""
         A, basis = _separated(system.A)
-        size, inputs = system.order + system.order % 2, system.B.shape[1]
-        drive, C = np.zeros((size, inputs + 2)), np.zeros((len(system.C), size))
-        moved = np.linalg.solve(basis, np.hstack([system.B, A @ basis]))
-        drive[: system.order, :inputs], C[:, : system.order] = moved[:, :inputs], system.C @ basis
-        for first in range(0, system.order, 2):
-            block = moved[first : first + 2, inputs + first : inputs + first + 2]
-            drive[first : first + len(block), inputs : inputs + len(block)] = block
-        stabilise(drive)
-        D = np.column_stack([system.D * record.direct, np.zeros(len(C))])
-        return cls(drive, C, D, np.zeros((len(record.segments), size)), system.order)
-
-    def system(self) -> StateSpace:
-        """The same model as plain matrices."""
-        size, order, inputs = len(self.drive), self.order, self.D.shape[1] - 1
-        A, rows = np.zeros((size, size)), np.arange(size)[:, None]
-        A[rows, rows - rows % 2 + np.arange(2)] = self.drive[:, inputs:]
-        B, C = self.drive[:order, :inputs], self.C[:, :order]
-        return StateSpace(A[:order, :order], B, C, self.D[:, :-1], np.zeros(inputs), self.D[:, -1])
-
-    def simulate(self, record: Record) -> Array:
-        """The outputs (T, Dx) for the record's inputs, each segment from its own initial state."""
-        system = self.system()
-        parts = zip(record.segments, self.starts[:, : self.order], strict=True)
-        return np.vstack([system.simulate(record.u[segment], start) for segment, start in parts])
-
-    def signals(self, record: Record) -> Iterator[tuple[int, slice, Array]]:
-        """Yield (segment, rows, table) in chunks; rows without a measurement are zero.
-
-        The table's columns are: for each section `[u, its two states, an impulse at the start]` through its filter,
-        delayed once; the same delayed twice; the states; u; 1; and the residuals.
-        """
-        width = 2 * self.filters + len(self.drive) + self.D.shape[1] + len(self.C)
-        for index, segment in enumerate(record.segments):
-            row = np.zeros(width)
-            row[self.drive.shape[1] : self.filters : self.drive.shape[1] + 1] = 1.0
-            row[2 * self.filters : 2 * self.filters + len(self.drive)] = self.starts[index]
-            for first in range(segment.start, segment.stop, CHUNK_ROWS):
-                rows = slice(first, min(first + CHUNK_ROWS, segment.stop))
-                table = np.empty((rows.stop - first, width))
-                _fill(self.drive, self.C, self.D, record.u[rows], record.x[rows], row, table)
-                yield index, rows, table
+        order, inputs = system.B.shape
+        size = order + order % 2
+        moved = np.zeros((size, inputs + size))
+        moved[:order, : inputs + order] = np.linalg.solve(basis, np.hstack([system.B, A @ basis]))
+        rows = np.arange(size)[:, None]
+        blocks = (moved[:, inputs:] - np.eye(size))[rows, rows - rows % 2 + np.arange(2)]
+        drive = np.hstack([moved[:, :inputs], np.zeros((size, 1)), blocks])
+        _stabilise(drive, 1.0)
+        readout = np.zeros((len(system.C), size + inputs + 1))
+        readout[:, :order], readout[:, size:-1] = system.C @ basis, system.D * direct
+        return cls(drive, readout, Layout(np.arange(size) < order, np.zeros(size, dtype=bool), direct))
 
     @property
-    def filters(self) -> int:
-        """The number of filtered scalars."""
-        return len(self.drive) // 2 * (self.drive.shape[1] + 1)
+    def order(self) -> int:
+        return self.layout.order
 
-    def directions(self) -> Array:
-        """The vectors that multiply the signals, as columns: C, `C (A - tr(A) I)`, the identity, and zero."""
-        outputs, blocks = len(self.C), self.drive[:, -2:].reshape(-1, 2, 2)
-        shifted = blocks - np.trace(blocks, axis1=1, axis2=2)[:, None, None] * np.eye(2)
-        second = np.einsum("oki,kij->okj", self.C.reshape(outputs, -1, 2), shifted).reshape(outputs, -1)
-        return np.hstack([self.C, second, np.eye(outputs, outputs + 1)])
+    @property
+    def blocks(self) -> Array:
+        return self.drive[:, -2:].reshape(-1, 2, 2)
 
-    def moved(self, step: Array, start_steps: Array) -> "Sections":
-        """Add a step, ordered as `drive`, C and D, each flattened."""
-        first, second = self.drive.size, self.drive.size + self.C.size
-        drive, C = (
-            self.drive + step[:first].reshape(self.drive.shape),
-            self.C + step[first:second].reshape(self.C.shape),
-        )
-        return Sections(drive, C, self.D + step[second:].reshape(self.D.shape), self.starts + start_steps, self.order)
+    def matrices(self, drive: Array, readout: Array) -> tuple[Array, Array, Array, Array]:
+        """N, B, C and D of arrays laid out as this model's, which may be stacked along leading axes."""
+        active = self.layout.active
+        states = np.flatnonzero(active)
+        N = drive[..., states[:, None], states % 2 - 2] * (states[:, None] // 2 == states // 2)
+        return N, drive[..., active, :-3], readout[..., states], readout[..., len(active) : -1]
+
+    @cached_property
+    def system(self) -> StateSpace:
+        """The same model as plain matrices."""
+        N, B, C, D = self.matrices(self.drive, self.readout)
+        return about_equilibrium(N + np.eye(len(N)), B, C, D, self.drive[self.layout.active, -3], self.readout[:, -1])
+
+    def moved(self, drive_step: Array, readout_step: Array) -> "Sections":
+        """Add a step to the free parameters, and keep the model stable."""
+        drive, readout = self.drive.copy(), self.readout.copy()
+        drive[self.layout.drive] += drive_step
+        readout[:, self.layout.readout] += readout_step
+        _stabilise(drive, self.layout.radius)
+        return Sections(drive, readout, self.layout)
+
+    def extended(self, pole: float, direction: Array) -> "Sections":
+        """The same response with one more state, which the outputs see along `direction` and no input drives yet."""
+        drive, readout, active, pinned = self.drive, self.readout, self.layout.active, self.layout.pinned
+        if active.all():
+            idle = np.hstack([np.zeros((2, drive.shape[1] - 2)), -np.eye(2)])
+            drive, readout = np.vstack([drive, idle]), np.insert(readout, [len(active)] * 2, 0.0, axis=1)
+            active, pinned = np.append(active, [False] * 2), np.append(pinned, [False] * 2)
+        drive, readout, active, new = drive.copy(), readout.copy(), active.copy(), int(active.argmin())
+        drive[new, new % 2 - 2], readout[:, new], active[new] = pole - 1, direction, True
+        return Sections(drive, readout, replace(self.layout, active=active, pinned=pinned))
+
+    def slowest(self) -> tuple[float, int]:
+        """The least distance from 1 of a pole that is no integrator, and its section."""
+        rates = np.sort(np.abs(np.linalg.eigvals(self.blocks)), axis=1)
+        rates[self.layout.pinned.reshape(-1, 2)] = np.inf
+        return (float(rates.min()), int(rates.argmin()) // 2) if rates.size else (np.inf, 0)
+
+    def integrating(self) -> "Sections":
+        """The model with its slowest pole moved to 1, and held there."""
+        first = 2 * self.slowest()[1]
+        pair = slice(first, first + 2)
+        drive, readout, pinned = self.drive.copy(), self.readout.copy(), self.layout.pinned.copy()
+        if pinned[first]:
+            drive[first + 1, -1], pinned[first + 1] = 0.0, True
+        else:
+            turn = np.linalg.svd(drive[pair, -2:])[2][::-1] if self.layout.active[first + 1] else np.eye(2)
+            drive[pair], readout[:, pair] = turn @ drive[pair], readout[:, pair] @ turn.T
+            drive[pair, -2:] = drive[pair, -2:] @ turn.T * [0, 1]
+            pinned[first] = True
+        readout[:, -1] = 0.0  # It may have grown huge, to offset the state of a pole near 1.
+        _stabilise(drive, 1.0)
+        return Sections(drive, readout, replace(self.layout, pinned=pinned, radius=1.0))
+
+    def within(self, radius: float) -> "Sections":
+        """The model with its poles drawn inside this radius, and kept there."""
+        _stabilise(drive := self.drive.copy(), radius)
+        return Sections(drive, self.readout, replace(self.layout, radius=radius))
+
+    @cached_property
+    def mixes(self) -> Array:
+        """The weights (2, Dx, columns) of each column's two signals."""
+        C, blocks, states = self.readout[:, : len(self.drive)], self.blocks, self.layout.columns[0]
+        mixes = np.zeros((2, len(C), len(self.drive) + 1))
+        mixes[0, :, :-1:2] = C[:, 1::2] * blocks[:, 1, 0] - C[:, ::2] * blocks[:, 1, 1]
+        mixes[0, :, 1:-1:2] = C[:, ::2] * blocks[:, 0, 1] - C[:, 1::2] * blocks[:, 0, 0]
+        mixes[1, :, :-1], mixes[1, :, -1] = C, 1.0
+        return np.ascontiguousarray(mixes[:, :, states])
+
+    def signals(self, start: Array) -> Array:
+        """What `run` carries from row to row, at the start of a segment."""
+        size, inputs = len(self.drive), len(self.layout.direct)
+        signals, state = np.zeros(size * (inputs + 5) + inputs + 1), size * (inputs + 4)
+        signals[state - size // 2 : state], signals[state : state + len(start)], signals[-1] = 1.0, start, 1.0
+        return signals
+
+    def run(self, u: Array, x: Array, signals: Array, table: Array, columns: int) -> None:
+        """Write to `table` (Dx, rows, width) the errors, and after them the first `columns` derivatives."""
+        places = self.layout.columns[1]
+        _run(self.drive, self.readout, self.mixes, places, columns, columns > self.order, u, x, signals, table)
+
+
+def about_equilibrium(A: Array, B: Array, C: Array, D: Array, bias: Array, offset: Array) -> StateSpace:
+    """`s' = A s + B u + bias`, `x = C s + D u + offset`, with offsets at which it stands still.
+
+    The state takes up as much of the bias as it can, and the input the rest: that of the integrators.
+    """
+    state, level = np.zeros(len(A)), np.zeros(B.shape[1])
+    if bias.any():
+        balance = np.linalg.lstsq(np.hstack([1e4 * (np.eye(len(A)) - A), -B]), bias, rcond=1e-13)[0]
+        state[:], level[:] = 1e4 * balance[: len(A)], balance[len(A) :]
+    return StateSpace(A, B, C, D, level, offset + C @ state + D @ level)
+
+
+def stabilised(system: StateSpace) -> StateSpace:
+    """A model without offsets, with each pole outside the unit circle reflected into it."""
+    return system if system.spectral_radius() < 1 else Sections.of(system, np.asarray(system.D.any(axis=0))).system
 
 
 def _separated(A: Array) -> tuple[Array, Array]:
@@ -116,77 +210,85 @@ def _separated(A: Array) -> tuple[Array, Array]:
         first /= np.linalg.norm(first, axis=0)
         second -= first[:, : order // 2] * np.einsum("ij,ij->j", first[:, : order // 2], second)
         second /= np.linalg.norm(second, axis=0) + 1e-100
-        if order == 0 or np.linalg.svdvals(basis)[-1] > 1e-4:
-            break
-    return near, basis
-
-
-def terms(size: int, inputs: int, outputs: int) -> tuple[Indices, Indices]:
-    """For each parameter, and then for each initial state, the two terms of the output's derivative.
-
-    A term is (column of `Sections.directions`, column of the signals), so each array is (parameters, 2, 2).
-    """
-    filters = size // 2 * (inputs + 3)
-    state, source = np.indices((size, inputs + 3))
-    column = state // 2 * (inputs + 3) + source
-    filtered = np.stack([state, column, size + state, filters + column], axis=-1)
-    output, signal = np.indices((outputs, size + inputs + 1))
-    nothing = np.full_like(output, 2 * size + outputs)
-    plain = np.stack([2 * size + output, 2 * filters + signal, nothing, 0 * signal], axis=-1)
-    parts = filtered[:, :-1], plain[:, :size], plain[:, size:]
-    return np.concatenate([part.reshape(-1, 2, 2) for part in parts]), filtered[:, -1].reshape(-1, 2, 2)
+        if not order or np.linalg.cond(basis) < 1e6:
+            return near, basis
+    return np.diag(np.linspace(0.9, 0.0, order)), np.eye(order)
 
 
 @kernel
-def stabilise(drive: Array) -> None:
-    """Shrink, in place, each block that has a pole outside the unit circle, until that pole is reflected."""
+def _stabilise(drive: Array, radius: float) -> None:
+    """Reflect each pole outside the unit circle into it, and then draw it within `radius`, in place."""
     for i in range(0, len(drive), 2):
-        half = (drive[i, -2] + drive[i + 1, -1]) / 2
-        determinant = drive[i, -2] * drive[i + 1, -1] - drive[i, -1] * drive[i + 1, -2]
-        excess = half * half - determinant
-        radius = abs(half) + np.sqrt(excess) if excess > 0 else np.sqrt(determinant)
-        if radius > _LARGEST_RADIUS:
-            for j in range(4):
-                drive[i + j // 2, j % 2 - 2] *= min(1 / radius, _LARGEST_RADIUS) / radius
+        N = drive[i : i + 2, -2:]
+        for sign in (1.0, -1.0):
+            half, determinant = (N[0, 0] + N[1, 1]) / 2, N[0, 0] * N[1, 1] - N[0, 1] * N[1, 0]
+            gap = sign * np.sqrt(abs(half**2 - determinant))
+            pole = 1 + half + gap
+            if half**2 <= determinant:
+                size = np.sqrt(max(1 + 2 * half + determinant, radius**2))
+                factor, shift = min(1 / size, radius) / size - 1, 1.0
+            elif abs(pole) > radius:
+                factor, shift = (np.sign(pole) * min(1 / abs(pole), radius) - pole) / (2 * gap), gap - half
+            else:
+                continue
+            for row in range(2):
+                for column in range(2):
+                    N[row, column] += factor * (N[row, column] + shift * (row == column))
 
 
 @kernel
-def _fill(drive: Array, C: Array, D: Array, u: Array, x: Array, row: Array, table: Array) -> None:
-    """Write a row of signals for each row of u and x. `row` carries the filters and states from call to call."""
-    size, inputs, outputs = len(drive), u.shape[1], x.shape[1]
-    filters = size // 2 * (inputs + 3)
-    once, twice, state = row[:filters], row[filters : 2 * filters], row[2 * filters : 2 * filters + size]
-    given, residual = row[2 * filters + size : len(row) - outputs], row[len(row) - outputs :]
-    source, trace, determinant = np.zeros(filters), np.zeros(filters), np.zeros(filters)
-    for j in range(filters):
-        i = 2 * (j // (inputs + 3))
-        trace[j] = drive[i, inputs] + drive[i + 1, inputs + 1]
-        determinant[j] = drive[i, inputs] * drive[i + 1, inputs + 1] - drive[i, inputs + 1] * drive[i + 1, inputs]
-    given[inputs] = 1.0
+def _run(
+    drive: Array,
+    readout: Array,
+    mixes: Array,
+    places: Indices,
+    columns: int,
+    everything: bool,
+    u: Array,
+    x: Array,
+    signals: Array,
+    table: Array,
+) -> None:
+    """`signals` is `[filtered, their differences, the state, u, 1]`.
+
+    The filtered scalars are, for each section, u, 1, its own two states and an impulse at the start.
+    """
+    size, inputs = len(drive), u.shape[1]
+    pairs = size // 2
+    filters = pairs * (inputs + 4)
+    level, change, seen = signals[:filters], signals[filters : 2 * filters], signals[2 * filters :]
+    source, trace, determinant = np.zeros(filters), np.empty(filters), np.empty(filters)
+    for f in range(filters):
+        N = drive[2 * (f % pairs) :, -2:]
+        trace[f], determinant[f] = N[0, 0] + N[1, 1], N[0, 0] * N[1, 1] - N[0, 1] * N[1, 0]
+    first, second = np.empty(columns), np.empty(columns)
+    begin = 0 if everything else filters - pairs if columns else filters
     for t in range(len(u)):
         for j in range(inputs):
-            given[j] = u[t, j]
-        measured = 0.0
-        for o in range(outputs):
+            seen[size + j] = u[t, j]
+        for c in range(columns):
+            first[c], second[c] = signals[np.uint64(places[0, c])], signals[np.uint64(places[1, c])]
+        for o in range(len(readout)):
             error = x[t, o]
-            for i in range(size):
-                error -= C[o, i] * state[i]
+            for j in range(len(seen)):
+                error -= readout[o, j] * seen[j]
+            table[o, t, 0] = error
+            for c in range(columns):
+                table[o, t, 1 + c] = mixes[0, o, c] * first[c] + mixes[1, o, c] * second[c]
+        for k in range(pairs):
+            upper, lower = seen[2 * k], seen[2 * k + 1]
+            one = upper + drive[2 * k, inputs + 1] * upper + drive[2 * k, inputs + 2] * lower
+            two = lower + drive[2 * k + 1, inputs + 1] * upper + drive[2 * k + 1, inputs + 2] * lower
             for j in range(inputs + 1):
-                error -= D[o, j] * given[j]
-            residual[o], measured = (0.0, measured) if np.isnan(x[t, o]) else (error, 1.0)
-        for j in range(len(row)):
-            table[t, j] = measured * row[j]
-        for i in range(0, size, 2):
-            at = i // 2 * (inputs + 3)
-            first = drive[i, inputs] * state[i] + drive[i, inputs + 1] * state[i + 1]
-            second = drive[i + 1, inputs] * state[i] + drive[i + 1, inputs + 1] * state[i + 1]
-            for j in range(inputs):
-                first += drive[i, j] * given[j]
-                second += drive[i + 1, j] * given[j]
-                source[at + j] = given[j]
-            source[at + inputs], source[at + inputs + 1] = state[i], state[i + 1]
-            state[i], state[i + 1] = first, second
-        for j in range(filters):
-            value = source[j] + trace[j] * once[j] - determinant[j] * twice[j]
-            twice[j] = once[j]
-            once[j] = 0.0 if abs(value) < 1e-100 else value  # subnormal products are many times slower
+                one += drive[2 * k, j] * seen[size + j]
+                two += drive[2 * k + 1, j] * seen[size + j]
+                source[j * pairs + k] = seen[size + j]
+            source[(inputs + 1) * pairs + k], source[(inputs + 2) * pairs + k] = upper, lower
+            seen[2 * k], seen[2 * k + 1] = one, two
+        for f in range(np.uint64(begin), np.uint64(filters)):
+            step = change[f]
+            change[f] += source[f] + trace[f] * step - determinant[f] * level[f]
+            level[f] += step
+        if t % 8 == 0:  # a decaying signal would end in subnormal numbers, on which arithmetic is many times slower
+            for f in range(len(signals)):
+                signals[f] = 0.0 if abs(signals[f]) < 1e-40 else signals[f]

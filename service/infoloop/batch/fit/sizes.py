@@ -10,6 +10,11 @@ _MOST_PARAMETERS = 600
 _MOST_REGRESSORS = 300
 
 
+def search_rows(record: Record) -> int:
+    """How many rows the search looks at."""
+    return max(SEARCH_ROWS // record.x.shape[1], SEARCH_ROWS // 3)
+
+
 def can_polish(record: Record, order: int | None) -> bool:
     """Whether a Gauss-Newton step, whose cost grows as the cube of the parameters, is affordable."""
     outputs = record.x.shape[1]

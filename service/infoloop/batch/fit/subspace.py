@@ -1,29 +1,30 @@
 """Models of every order from the covariance of a sliding window: the starting points of the search.
 
-Each route predicts the window's future outputs from its past, and takes the leading singular directions of that
+Either route predicts the window's future outputs from its past, and takes the leading singular directions of that
 prediction as the states. The matrices then come from a regression on those states.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.linalg import block_diag, lapack
+from scipy.linalg import lapack
 
 from infoloop.arrays import Array, Indices, Mask
 from infoloop.batch.fit.record import Record
+from infoloop.batch.numerics.criteria import penalty
 from infoloop.batch.regression import chunks
 from infoloop.systems.state_space import StateSpace
 
 MAX_ORDER = 64
 
-Route = Literal["n4sid", "cva", "predictor"]
-"""Van Overschee and De Moor's N4SID, Larimore's canonical variates, or Chiuso's reduction of a long ARX model.
+Route = Literal["n4sid", "predictor"]
+"""Van Overschee and De Moor's N4SID, or Chiuso's reduction of a long ARX model.
 
-Only the last holds under feedback.
+Only the second holds under feedback.
 """
 
 
@@ -37,9 +38,9 @@ class Moments:
     length: int
 
     @classmethod
-    def of(cls, record: Record, length: int, firsts: Indices | None = None) -> "Moments":
-        """Add up the windows that start at the rows `firsts`; by default, all of them."""
-        firsts = record.windows(length) if firsts is None else firsts
+    def of(cls, record: Record, length: int) -> "Moments":
+        """Add up all the windows."""
+        firsts = record.windows(length)
         table = np.hstack([record.u, record.filled])
         width = length * table.shape[1]
         windows = sliding_window_view(table.ravel(), width)[:: table.shape[1]]
@@ -49,16 +50,6 @@ class Moments:
             gram += block.T @ block
             total += np.ones(len(block)) @ block
         return cls(gram, total, len(firsts), length)
-
-    def without(self, record: Record, rows: slice) -> "Moments":
-        """The moments of the windows that do not touch these rows."""
-        firsts = record.windows(self.length)
-        part = Moments.of(record, self.length, firsts[(firsts > rows.start - self.length) & (firsts < rows.stop)])
-        return Moments(self.gram - part.gram, self.total - part.total, self.count - part.count, self.length)
-
-    def blurred(self, variance: float) -> "Moments":
-        """The moments with white noise on every signal, which shrinks a regression as a ridge does."""
-        return replace(self, gram=self.gram + self.count * variance * np.eye(len(self.gram)))
 
     @cached_property
     def mean(self) -> Array:
@@ -90,7 +81,7 @@ class Realisation:
         if route == "predictor":
             prediction = _arx_prediction(covariance, past, channels, direct) @ root
         else:
-            prediction, root = _oblique_prediction(covariance, past, channels, inputs, route == "cva")
+            prediction, root = _oblique_prediction(covariance, past, channels, inputs)
         _, vectors = np.linalg.eigh(prediction @ prediction.T)
         leading = vectors[:, ::-1][:, :MAX_ORDER].T @ prediction
         leading /= np.linalg.norm(leading, axis=1, keepdims=True) + 1e-100
@@ -115,9 +106,8 @@ class Realisation:
         columns = np.concatenate([given, inputs + np.arange(self.outputs)])
         parts = cholesky(self.covariance[columns][:, columns])[len(given) :, self.direct.sum() :]
         misfits = [np.linalg.slogdet(parts[:, n:] @ parts[:, n:].T + 1e-9 * np.eye(self.outputs))[1] for n in orders]
-        return orders[
-            int(np.argmin(rows * np.array(misfits) + np.log(rows) * (inputs + 2 * self.outputs) * np.array(orders)))
-        ]
+        each = penalty("bic", inputs + 2 * self.outputs, rows)
+        return orders[int(np.argmin(rows * np.array(misfits) + each * np.array(orders)))]
 
     def plant(self, order: int) -> StateSpace:
         """The model from u to x, without offsets."""
@@ -135,17 +125,6 @@ class Realisation:
         D = np.zeros((self.outputs, inputs))
         D[:, passing] = readout[:, order:]
         return StateSpace.linear(transition[:, :order], transition[:, order:], readout[:, :order], D)
-
-
-def extended(system: StateSpace, order: int) -> StateSpace:
-    """The same response with more states, which the inputs drive and the outputs do not yet see.
-
-    It is the better start where the input is too smooth for a subspace method.
-    """
-    extra = order - system.order
-    A = block_diag(system.A, np.diag(0.5 / (1 + np.arange(extra))))
-    B = np.pad(system.B, ((0, extra), (0, 0)), constant_values=0.1)
-    return StateSpace.linear(A, B, np.pad(system.C, ((0, 0), (0, extra))), system.D)
 
 
 def cholesky(covariance: Array) -> Array:
@@ -175,14 +154,12 @@ def _arx_prediction(covariance: Array, past: int, channels: int, direct: Mask) -
     return prediction.reshape(-1, past)
 
 
-def _oblique_prediction(covariance: Array, past: int, channels: int, inputs: int, whiten: bool) -> tuple[Array, Array]:
+def _oblique_prediction(covariance: Array, past: int, channels: int, inputs: int) -> tuple[Array, Array]:
     """The past's part in the regression of future outputs on it and on future inputs, and the past's factor."""
     future = np.arange(past, len(covariance))
     is_input = future % channels < inputs
     order = np.concatenate([future[is_input], np.arange(past), future[~is_input]])
     root = cholesky(covariance[order][:, order])[is_input.sum() :, is_input.sum() :]
     prediction, beside_inputs = root[past:, :past], root[:past, :past]
-    if whiten:
-        return lapack.dtrtrs(cholesky(root[past:] @ root[past:].T), prediction, lower=True)[0], beside_inputs
     alone = cholesky(covariance[:past, :past])
     return prediction @ lapack.dtrtrs(beside_inputs, alone, lower=True)[0], alone

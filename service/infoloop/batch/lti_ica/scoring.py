@@ -1,17 +1,14 @@
 """Fisher scoring with Levenberg and Marquardt's damping."""
 
 import numpy as np
-from scipy import linalg
 
-from infoloop.arrays import Array
 from infoloop.batch.lti_ica.likelihood import Likelihood
 from infoloop.batch.lti_ica.model import Fit
-from infoloop.notices import DataError
+from infoloop.batch.numerics.marquardt import minimise, solve
 
 _MAX_STEPS = 150
 _TOLERANCE = 0.02  # nats gained over the last few steps
 _PATIENCE = 3
-_LEAST_DAMPING = 1e-13
 
 
 def maximise(point: Likelihood, rival: float = np.inf) -> tuple[Likelihood, bool]:
@@ -19,26 +16,12 @@ def maximise(point: Likelihood, rival: float = np.inf) -> tuple[Likelihood, bool
 
     A stable model stays stable: its mirror image in the unit circle would fit nearly as well.
     """
-    costs, damping = [point.cost], 1e-4
-    if not np.isfinite(point.cost):
-        return point, False
-    for _ in range(_MAX_STEPS):
-        gradient, information = point.derivatives
-        radius = max(1.0, point.model.system.spectral_radius())
-        while damping < 1e6:
-            trial = point.moved(-_solve(information, gradient, damping))
-            if trial.cost < point.cost and trial.model.system.spectral_radius() <= radius:
-                break
-            damping *= 5
-        else:
-            return point, True
-        point, damping = trial, max(damping / 8, _LEAST_DAMPING)
-        costs.append(point.cost)
-        if len(costs) > _PATIENCE:
-            gain = costs[-1 - _PATIENCE] - point.cost
-            if gain < _TOLERANCE or point.cost - 10 * gain > rival:
-                return point, gain < _TOLERANCE
-    return point, gain < 1
+
+    def stays_stable(before: Likelihood, after: Likelihood) -> bool:
+        return after.model.system.spectral_radius() <= max(1.0, before.model.system.spectral_radius())
+
+    point, gain = minimise(point, _MAX_STEPS, _TOLERANCE, patience=_PATIENCE, rival=rival, allowed=stays_stable)
+    return point, gain < (_TOLERANCE if point.cost > rival else 1)
 
 
 def as_fit(point: Likelihood, converged: bool) -> Fit:
@@ -48,17 +31,5 @@ def as_fit(point: Likelihood, converged: bool) -> Fit:
     # An input's scale is arbitrary: pin it where its variances are best determined.
     pins = np.tile(np.eye(shape[1]), shape[0]) * information.diagonal()[own]
     information[own, own] += 100 * pins.T @ (pins / pins.sum(axis=1, keepdims=True))
-    covariance = _solve(information, np.eye(len(information))[:, own], _LEAST_DAMPING)[own]
+    covariance = solve(information, np.eye(len(information))[:, own])[own]
     return Fit(point.model, covariance.reshape(2 * shape), converged)
-
-
-def _solve(information: Array, right_side: Array, damping: float) -> Array:
-    """Solve with `damping` times the diagonal added, or more if rounding has left the matrix indefinite."""
-    diagonal = information.diagonal()
-    scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
-    scaled = information * scale * scale[:, None]
-    for added in damping * 100.0 ** np.arange(8):
-        factor, failed = linalg.lapack.dpotrf(scaled + added * np.eye(len(scale)))
-        if not failed:
-            return (scale * linalg.cho_solve((factor, False), (scale * right_side.T).T, check_finite=False).T).T
-    raise DataError("not_converged", "the likelihood has no finite slope: try a lower order or n_inputs")

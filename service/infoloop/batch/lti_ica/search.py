@@ -13,6 +13,7 @@ from infoloop.batch.lti_ica.spectra import Spectra
 from infoloop.batch.lti_ica.starts import Moments, remixed
 from infoloop.batch.lti_ica.windows import triangle
 from infoloop.batch.lti_ica.zeros import own_reflections, reflections
+from infoloop.batch.numerics.criteria import penalty
 from infoloop.notices import DataError
 
 MAX_NOISY_SIZE = 24
@@ -157,7 +158,7 @@ class Search:
         return Likelihood(self.spectra, model, hold_dynamics=self.hold_dynamics)
 
     def _penalty(self, point: Likelihood) -> float:
-        return point.freedom * np.log(self.records.rows.sum()) / 2
+        return penalty("bic", point.freedom, self.records.rows.sum()) / 2
 
     def _climb(self, start: Likelihood, rival: float = np.inf) -> _Candidate:
         point, converged = maximise(start, rival - self._penalty(start))

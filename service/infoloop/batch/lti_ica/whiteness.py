@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import chdtrc
 
 from infoloop.arrays import Array
+from infoloop.batch.numerics.whiteness import portmanteau
 from infoloop.batch.regression import lagged_products
 
 _LAGS = 6
@@ -28,8 +28,7 @@ class Whiteness:
         means = np.array([np.einsum("ti->i", part) / np.sqrt(len(part)) for part in innovations])
         products = np.sum([lagged_products(part, range(1, _LAGS + 1)) for part in innovations], axis=0)
         correlations = (products - means.T @ means) / rows
-        freedom = correlations[0].size * np.arange(1, _LAGS + 1)
-        chances = chdtrc(freedom, rows * np.cumsum(np.sum(correlations**2, axis=(1, 2))))
+        chances = portmanteau(correlations, rows)
         lengths = np.array([len(part) for part in innovations])
         largest = np.sqrt(np.linalg.eigvalsh([part.T @ part / len(part) for part in innovations])[:, -1])
         restless = np.flatnonzero(largest > 1.1 + (4 + np.sqrt(len(means.T))) / np.sqrt(lengths))

@@ -85,5 +85,7 @@ def rebuild(hint: Any, value: Any) -> Any:
         return tuple(map(rebuild, arguments[:1] * len(value) if arguments[-1] is ... else arguments, value))
     if isinstance(hint, type) and dataclasses.is_dataclass(hint):
         hints = typing.get_type_hints(hint)
-        return hint(**{field.name: rebuild(hints[field.name], value[field.name]) for field in dataclasses.fields(hint)})
+        # A result that was stored before a field existed takes that field's default.
+        names = (field.name for field in dataclasses.fields(hint) if field.name in value)
+        return hint(**{name: rebuild(hints[name], value[name]) for name in names})
     return value

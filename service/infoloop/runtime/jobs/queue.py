@@ -81,7 +81,7 @@ class Jobs:
         """Check a request and store it. If it need not queue, its worker starts meanwhile."""
         if await self._query(jobs.waiting) >= self._settings.max_queued:
             raise Busy("queue_full", f"{self._settings.max_queued} jobs are waiting already; try again, or cancel some")
-        request, converted = await self.clerks.call(tasks.admit, self._database.location, kind, body)
+        request, converted = await self.on_database(tasks.admit, kind, body)
         id, archive, job = uuid.uuid4().hex, converted or body, None
         try:
             if not await self._query(jobs.waiting) and self._free_workers():
@@ -124,6 +124,10 @@ class Jobs:
         return await self.clerks.call(
             function, tasks.Stored(self._database.location, _done(await self.find(id))), *args
         )
+
+    async def on_database(self, function: Callable[..., _T], *args: Any) -> _T:
+        """`function(location, *args)`, run by a clerk that may read the database."""
+        return await self.clerks.call(function, self._database.location, *args)
 
     async def cancel(self, id: str) -> JobRow:
         """Fail the job, unless it has ended. Whichever server runs it stops its worker at the next heartbeat."""

@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import Field, PlainValidator, StrictBool, ValidationError, WithJsonSchema, model_validator
 
 from infoloop.arrays import Array
-from infoloop.batch.series import as_table
+from infoloop.batch.series import MAX_MAGNITUDE, as_table
 from infoloop.fields import Count, Name, Number, Positive, Strict
 from infoloop.notices import DataError
 from infoloop.online.spec import MAX_ORDER
@@ -17,6 +17,7 @@ from infoloop.tables.table import MAX_COLUMNS
 
 MAX_PARTS = 256
 _FINDINGS = 100
+_MOST_STATES = 1100  # the largest order of a fit, with its longest dead times
 
 Kind = Literal["isa", "fit", "lti-ica"]
 
@@ -48,9 +49,19 @@ def _matrix(values: object) -> Array:
     return table
 
 
+def _coefficients(values: object) -> Array:
+    array = np.asarray(values)
+    if array.dtype.kind not in "iuf" or array.ndim > 2 or not np.all(np.abs(array) < MAX_MAGNITUDE):
+        raise ValueError("must be a vector or a matrix of finite numbers")
+    if max(array.shape, default=0) > _MOST_STATES:
+        raise ValueError(f"may have at most {_MOST_STATES} rows and columns")
+    return array.astype(np.float64)
+
+
 _CELL = {"type": ["number", "null"]}
 _ROWS = {"type": "array", "minItems": 1, "items": {"anyOf": [{"type": "array", "items": _CELL}, _CELL]}}
 Matrix = Annotated[Any, PlainValidator(_matrix), WithJsonSchema(_ROWS)]
+Coefficients = Annotated[Any, PlainValidator(_coefficients), WithJsonSchema({"type": "array"})]
 Reference = Name | Annotated[Count, Field(ge=1)]
 References = Annotated[list[Reference], Field(max_length=MAX_COLUMNS)]
 Names = Annotated[list[Name], Field(max_length=MAX_COLUMNS)]
@@ -59,7 +70,17 @@ Delay = Annotated[Count, Field(ge=0)]
 Size = Annotated[Order, Field(ge=1)]
 
 
-class Data(Strict):
+class _Checked(Strict):
+    @classmethod
+    def checked(cls, fields: object) -> Self:
+        """Validate, or raise `InvalidRequest`."""
+        try:
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            raise InvalidRequest(error.errors(include_context=False, include_input=False)[:_FINDINGS]) from None
+
+
+class Data(_Checked):
     """One log: a session, an upload, or the arrays `x` and `u`."""
 
     session: Name | None = None
@@ -99,14 +120,6 @@ class Data(Strict):
     def parse(cls, body: bytes) -> Self:
         """Validate a body that is JSON or an archive."""
         return cls.checked(unpack(body))
-
-    @classmethod
-    def checked(cls, fields: object) -> Self:
-        """Validate, or raise `InvalidRequest`."""
-        try:
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            raise InvalidRequest(error.errors(include_context=False, include_input=False)[:_FINDINGS]) from None
 
     def parts(self) -> Iterator["Data"]:
         """The logs that this names. Each takes the choice of columns made for all, unless it makes its own."""
@@ -149,10 +162,30 @@ class FitRequest(_Job):
     polish: StrictBool = True
     """False gives the best direct estimate: sooner, but with no search and no bands."""
     motor: StrictBool = False
-    """Also find a DC motor's constants. The input is its voltage; the outputs are its current, then its speed."""
+    """Also find a DC motor's constants. The input is its voltage; the outputs are its current and its speed."""
 
     kind = "fit"
     _parts_field = "experiments"
+
+
+class SavedModel(_Checked):
+    """A state-space model, as `GET /v1/jobs/{id}/model` gives it."""
+
+    A: Coefficients
+    B: Coefficients
+    C: Coefficients
+    D: Coefficients
+    input_offset: Coefficients
+    output_offset: Coefficients
+    output_names: Annotated[Names, Field(min_length=1)]
+    input_names: Annotated[Names, Field(min_length=1)]
+    sample_time: Positive | None = None
+
+
+class CheckRequest(Data):
+    """Check a saved model against a log."""
+
+    model: SavedModel
 
 
 class EnvironmentData(Data):

@@ -24,7 +24,7 @@ _RESULT_TYPES = {"isa": ("isa", "IsaResult"), "fit": ("fit", "FitResult"), "lti-
 class Outcome:
     """A library's result, with what is known of the channels that it is about."""
 
-    kind: Kind
+    kind: Kind | Literal["check"]
     result: Any
     output_names: tuple[str, ...]
     input_names: tuple[str, ...]
@@ -46,12 +46,12 @@ class Outcome:
 
     def model(self, form: ModelFormat) -> bytes:
         """The state-space model as a file: A, B, C, D, the offsets, the names and the sample time."""
-        self._require("a state-space model", "fit", "lti-ica")
+        self.require("a state-space model", "fit", "lti-ica")
         return write_model(archives.as_dict(self.result.state_space) | self._channels(), form)
 
     def controls(self) -> tuple[Array, list[str]]:
         """The hidden controls of all environments in one table, and its column names."""
-        self._require("controls", "lti-ica")
+        self.require("controls", "lti-ica")
         parts = [np.insert(part, 0, k, axis=1) for k, part in enumerate(self.result.controls)]
         return np.vstack(parts), ["environment", *self.input_names]
 
@@ -69,7 +69,7 @@ class Outcome:
         `projection` is those as they reach the sensors. `groups` are positions in the result's `groups`; none means
         all. Rows that need a past which the record lacks are NaN.
         """
-        self._require(what, "isa")
+        self.require(what, "isa")
         result = self.result
         found, needed = (record.x.shape[1], record.u.shape[1]), (len(self.output_names), len(self.input_names))
         if found != needed:
@@ -99,6 +99,7 @@ class Outcome:
     def _fields(self) -> dict[str, Any]:
         return archives.as_dict(self.result) | self._channels()
 
-    def _require(self, what: str, *kinds: Kind) -> None:
+    def require(self, what: str, *kinds: Kind) -> None:
+        """Refuse to give `what` unless the job is of one of these kinds."""
         if self.kind not in kinds:
             raise DataError("wrong_job", f"only {' and '.join(kinds)} jobs give {what}; this one is {self.kind}")

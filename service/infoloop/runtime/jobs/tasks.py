@@ -12,7 +12,8 @@ from infoloop.notices import DataError
 from infoloop.runtime import log
 from infoloop.runtime.jobs import archives
 from infoloop.runtime.jobs.analyses import analyse, load_records
-from infoloop.runtime.jobs.requests import REQUESTS, Data, Kind, Request
+from infoloop.runtime.jobs.checks import Model
+from infoloop.runtime.jobs.requests import REQUESTS, CheckRequest, Data, Kind, Request
 from infoloop.runtime.jobs.results import Outcome, Separated
 from infoloop.runtime.jobs.uploads import find_upload, load_table
 from infoloop.runtime.jobs.workers import Limits, report
@@ -102,6 +103,17 @@ def series(
         return write_series(*stored.outcome.controls(), form)
     data = None if body is None else stored.outcome.for_new_data(Data.parse(body))
     return write_series(*stored.outcome.separate(what, stored.records(data)[0], groups), form)
+
+
+def check(stored: Stored, body: bytes) -> Outcome:
+    """A fit's model against the log in `body`."""
+    return Model.of_fit(stored.outcome).check(Data.parse(body), stored.records)
+
+
+def check_saved(location: str, body: bytes) -> Outcome:
+    """The model in `body` against the log in it."""
+    request, tables = CheckRequest.parse(body), functools.partial(_table, _database(location))
+    return Model.of_saved(request.model).check(request, lambda data: load_records(data, tables))
 
 
 def _solve(request: Request, records: Sequence[Record]) -> dict[str, bytes]:

@@ -1,10 +1,11 @@
-// The result of a fit: the evidence first, then what the model says of the plant.
+// The result of a fit: the process model first, then the evidence, then the rest of what the model says.
 
 import { h } from "../lib/dom.js";
 import { capital, count, counted, interval, names, number } from "../lib/format.js";
 import { plot } from "../lib/plot.js";
 import { badge, card, paged, shown, table } from "../lib/widgets.js";
 import { polesCard } from "./poles.js";
+import { estimate, processCard } from "./process.js";
 import { responsesCard } from "./responses.js";
 
 const SIGNIFICANT = 0.01;
@@ -12,15 +13,32 @@ const MOTOR_UNITS = { resistance: "Ω", inductance: "H", motor_constant: "N·m/A
 
 const score = (value) => (value == null ? "–" : `${value.toFixed(value > 99.9 ? 2 : 1).replace("-", "−")}%`);
 
-export function fitFacts({ result }, clock) {
-  const { held_out: heldOut, training, horizon } = result.validation;
-  const { simulation, k_step: ahead } = heldOut ?? training;
+/** The worst output's fit, as a headline figure. */
+export function fitFact(label, { simulation, k_step: ahead }, horizon) {
   const fits = (simulation ?? ahead).filter((fit) => fit != null);
   const how = `${fits.length > 1 ? "worst output, " : ""}${simulation ? "simulated" : `${horizon} steps ahead`}`;
+  return [label, score(fits.length ? Math.min(...fits) : null), how];
+}
+
+/** A plant with one input and one output opens with its gain, its slowest time constant and its dead time. */
+function processFacts({ process, delay }, clock) {
+  const delays = ["Dead time", delay.some(Boolean) ? names(delay.map(clock.span), 3) : "None"];
+  if (process?.flat().length !== 1 || process[0][0].dead_time.value == null) return [delays];
+  const { gain, time_constants: lags, dead_time: wait, integrates } = process[0][0];
+  const span = ({ value }) => `${value < 0 ? "−" : ""}${clock.span(Math.abs(value) / clock.period)}`;
   return [
-    [heldOut ? "Held-out fit" : "Training fit", score(fits.length ? Math.min(...fits) : null), how],
+    ["Gain", number(gain.value), integrates && "integrating"],
+    lags.length > 0 && ["Time constant", span(lags[0]), lags.length > 1 && `and ${lags.slice(1).map(span).join(", ")}`],
+    ["Dead time", wait.value ? span(wait) : "None"],
+  ];
+}
+
+export function fitFacts({ result }, clock) {
+  const { held_out: heldOut, training, horizon } = result.validation;
+  return [
+    ...processFacts(result, clock),
+    fitFact(heldOut ? "Held-out fit" : "Training fit", heldOut ?? training, horizon),
     ["Order", result.order, result.feedthrough ? "with feedthrough" : "no feedthrough"],
-    ["Dead time", result.delay.some(Boolean) ? names(result.delay.map(clock.span), 3) : "None"],
     ["Stability", capital(result.stability)],
     ["Rows", count(training.rows), heldOut && `${count(heldOut.rows)} held out to test`],
   ];
@@ -28,7 +46,8 @@ export function fitFacts({ result }, clock) {
 
 export function fitCards({ result, output_names: outputs, input_names: inputs }, clock) {
   return [
-    comparison(result.validation, outputs, clock),
+    result.process && processCard(result.process, outputs, inputs, clock),
+    comparisonCard(result.validation, outputs, clock),
     h("div.halves", scores(result, outputs, inputs), shown(polesCard(clock), result.poles)),
     shown(responsesCard(outputs, inputs, clock, Boolean(result.responses.step.lower)), result.responses),
     residuals(result.validation.residuals, outputs, inputs),
@@ -36,7 +55,7 @@ export function fitCards({ result, output_names: outputs, input_names: inputs },
   ];
 }
 
-function comparison({ comparison: data, horizon }, outputs, clock) {
+export function comparisonCard({ comparison: data, horizon }, outputs, clock) {
   const modelled = data.kind === "simulation" ? "simulated" : `predicted ${counted(horizon, "step")} ahead`;
   if (!data.rows.length) return card({ title: `Measured against ${modelled}`, note: "The data has been deleted." });
   const lines = [
@@ -55,14 +74,17 @@ function comparison({ comparison: data, horizon }, outputs, clock) {
   return card({ title: `Measured against ${modelled}`, note }, shown(paged("Outputs", outputs, 4, output), data));
 }
 
-function scores({ validation, gain }, outputs, inputs) {
-  const { simulation, k_step: ahead, one_step: oneStep } = validation.held_out ?? validation.training;
+export function scoresTable({ simulation, k_step: ahead, one_step: oneStep }, horizon, outputs) {
   const rows = outputs.map((name, i) => [name, ...[simulation?.[i], ahead[i], oneStep[i]].map(score)]);
+  return table(["Output", "Simulated", `${counted(horizon, "step")} ahead`, "1 step ahead"], rows);
+}
+
+function scores({ validation, gain }, outputs, inputs) {
   const cell = (i, j) => interval(gain.value[i][j], gain.lower?.[i][j], gain.upper?.[i][j]);
   const gains = gain && outputs.map((name, i) => [name, ...inputs.map((_, j) => cell(i, j))]);
   return card(
     { title: "Fit and static gain", note: "100% is a perfect fit, and 0% is no better than the mean." },
-    table(["Output", "Simulated", `${counted(validation.horizon, "step")} ahead`, "1 step ahead"], rows),
+    scoresTable(validation.held_out ?? validation.training, validation.horizon, outputs),
     gain && table([gain.lower ? "Gain (95% interval)" : "Gain", ...inputs], gains),
   );
 }
@@ -101,10 +123,8 @@ function residuals(tests, outputs, inputs) {
 }
 
 function motor(constants) {
-  const rows = Object.entries(MOTOR_UNITS).map(([name, unit]) => {
-    const { value, lower, upper } = constants[name];
-    return [capital(name.replace("_", " ")), interval(value, lower, upper), unit];
-  });
+  const row = ([name, unit]) => [capital(name.replace("_", " ")), estimate(constants[name]), unit];
+  const rows = Object.entries(MOTOR_UNITS).map(row);
   const note = "The units hold if the data is in volts, amperes and radians a second.";
   return card({ title: "As a DC motor", note }, table(["Constant", "Estimate (95% interval)", "Unit"], rows));
 }
