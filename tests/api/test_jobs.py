@@ -8,7 +8,8 @@ import pytest
 from scipy.signal import lfilter
 
 from infoloop.batch.isa import isa
-from infoloop.runtime.jobs.archives import pack
+from infoloop.runtime.jobs.archives import pack, unpack
+from infoloop.runtime.jobs.results import Outcome
 from infoloop_client import Environment, Input, JobFailed, NotFound, Refused
 from tests.logs import GAIN, MIXING, best_correlation, environments, gain, heater, mixture, write_csv
 
@@ -192,3 +193,36 @@ def test_deleting_a_job_removes_its_data(server, client):
         job.refresh()
     with closing(sqlite3.connect(server.db)) as database:
         assert not database.execute("SELECT key FROM blobs WHERE instr(key, ?)", [job.id]).fetchall()
+
+
+def test_a_fit_and_its_saved_model_are_checked_against_another_log(server, client, tmp_path):
+    job = client.fit(*heater(), outputs="T", inputs="Q", sample_time=0.5)
+    ((process,),) = job.result().process
+    assert process.time_constants[0].value == pytest.approx(-0.5 / np.log(0.9), rel=0.01)
+
+    x, u = heater(seed=1)
+    assert job.check(x, u, report=tmp_path / "check.html").scores.simulation[0] > 99
+    assert "<html" in (tmp_path / "check.html").read_text()
+    stronger = client.upload(write_csv(tmp_path / "stronger.csv", other=u**2, T=2 * x - 20, Q=u))
+    assert job.check(stronger).scores.simulation[0] == pytest.approx(50, abs=2)
+    for form in ("json", "npz"):
+        job.save_model(path := tmp_path / f"model.{form}")
+        assert client.check(path, stronger).scores == job.check(stronger).scores
+
+    faster = client.upload(write_csv(tmp_path / "faster.csv", time=0.1 * np.arange(len(x)), T=x, Q=u))
+    with pytest.raises(Refused, match="wrong_sample_time"):
+        job.check(faster)
+    with pytest.raises(Refused, match="wrong_job"):
+        client.isa(mixture()[0], ar_order=0).check(x, u)
+    model = server.http.get(f"/v1/jobs/{job.id}/model").json()
+    for wrong in ({"A": [[1, 2]]}, {"B": "text"}, {"C": [[1], [2, 3]]}, {"D": None}, {"input_names": []}):
+        reply = server.http.post("/v1/check", json={"model": model | wrong, "x": x.tolist(), "u": u.tolist()})
+        assert reply.status_code == 422, wrong
+
+
+def test_a_fit_that_was_stored_without_a_process_model_opens(server, client):
+    job = client.fit(*heater())
+    job.wait()
+    stored = unpack(server.http.get(f"/v1/jobs/{job.id}/result", params={"format": "npz"}).content)
+    del stored["process"]
+    assert Outcome.from_archive("fit", pack(stored | {"method": "averaged"})).result.process is None

@@ -31,6 +31,9 @@ def assert_shows_the_heater(page):
     gain = card(page, "Fit and static gain").get_by_role("cell").last.inner_text()
     assert float(gain.split()[0]) == pytest.approx(logs.GAIN, rel=0.01)
     # A pole at 0.9, sampled every 0.5 s.
+    expect(fact(page, "Time constant")).to_contain_text("4.7")
+    expect(page.locator("section").first).to_contain_text("power → temperature")
+    expect(card(page, "Process model").get_by_role("cell").nth(1)).to_contain_text("4.7")
     expect(card(page, "Poles")).to_contain_text("4.7")
     assert_drawn(card(page, "Measured against simulated"), "model")
     assert_drawn(card(page, "Residual tests"), "output")

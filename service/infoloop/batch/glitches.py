@@ -51,8 +51,10 @@ def unwrapped(x: Array, labels: list[str]) -> tuple[Array, list[Notice]]:
             sizes, joined = np.abs(np.diff(values)), np.unwrap(values, period=turn)
             ends = np.array([values.min(), values.max()]) / turn
             placed = min(np.abs(ends - [0, 1]).max(), np.abs(ends - [-0.5, 0.5]).max()) < 0.15
-            # A signal that switches between two levels a turn apart would be left with nothing but its noise.
-            moves = np.ptp(joined) > 8 * np.median(np.abs(np.diff(joined))) > 0
+            # An angle crosses the join at its usual pace. A signal that switches between two levels does not.
+            paces, jumps = np.abs(np.diff(joined)), sizes > turn / 2
+            moves = jumps.any() and np.median(paces[jumps]) <= 3 * paces[~jumps].max(initial=0.0)
+            moves = moves and np.ptp(joined) > 8 * np.median(paces) > 0
             if placed and moves and sizes.max() > 0.7 * turn and not np.any(np.abs(sizes / turn - 0.5) < 0.1):
                 clean = x.copy() if clean is x else clean
                 clean[known, index] = joined

@@ -40,3 +40,28 @@ def motor_log(seed, constants, polarity=1, rows=1500, noise=(0.01, 0.001)):
 
 def codes(result):
     return {warning.code for warning in result.warnings}
+
+
+def lag(u, constant, delay=0):
+    """A lag of gain 1 under a zero-order hold."""
+    return respond(u, (np.exp(-1 / constant),), 1.0, delay)
+
+
+def step_test(rng):
+    """One step of a plant of gain 0.6, logged for 3 to 6 time constants. Returns x, u and the mean residence time."""
+    slow, fast, delay = rng.uniform(20, 70), rng.uniform(1, 8), int(rng.integers(12))
+    u = np.where(np.arange(int(slow * rng.uniform(3, 6)) + 40) < rng.integers(5, 20), 40.0, 55.0)
+    noise = 0.3 * lag(rng.standard_normal(len(u)), 8) + 0.05 * rng.standard_normal(len(u))
+    return np.round(25 + 0.6 * lag(lag(u - 40, slow, delay), fast) + noise, 1), u, slow + fast + delay + 0.5
+
+
+def pi_loop(rng, rows, set_point, delay=0, load=0.0):
+    """A lag of gain 1.5 under PI control, whose set point steps at row 50, with a load that wanders."""
+    x, u, state, integral = np.zeros(rows), np.zeros(rows + delay), 0.0, 0.0
+    for t, disturbance in enumerate(np.cumsum(load * rng.standard_normal(rows)) + 0.05 * rng.standard_normal(rows)):
+        x[t] = state + disturbance
+        error = set_point * (t >= 50) - x[t]
+        integral += error / 25
+        u[t + delay] = 0.6 * (error + integral)
+        state += (1.5 * u[t] - state) / 12
+    return x, u[delay:]

@@ -28,7 +28,7 @@ def looped(seed):
     return fit(*closed_loop(seed, 0.9, feedback=0.9, rows=600), order=1, feedthrough=False)
 
 
-@pytest.mark.parametrize(("run", "records", "widest"), [(white, 30, 0.5), (coloured, 12, 1), (looped, 30, 20)])
+@pytest.mark.parametrize(("run", "records", "widest"), [(white, 30, 0.5), (coloured, 12, 1), (looped, 30, 30)])
 def test_bands_cover_the_true_responses(run, records, widest):
     covered = []
     for result in map(run, range(records)):

@@ -93,12 +93,13 @@ class Trial:
     def parameters(self) -> int:
         """How many numbers the data had to fix. A change of the states' basis costs nothing.
 
-        An integrator saves two, which makes Schwarz's criterion about as strict as Dickey and Fuller's test at 1%. So
+        An output's integrator saves two, which makes Schwarz's criterion about as strict as Dickey and Fuller's test at 1%. So
         does a start at rest, since most tests begin so, and a few rows of noise can look like a trend.
         """
         layout, outputs = self.model.layout, len(self.model.readout)
         plant = self.model.order * (len(layout.direct) + outputs) + outputs * (layout.direct.sum() + 1)
-        saved = 2 * (layout.pinned.sum() + (self.rest is not None or not layout.order))
+        pinned = layout.pinned.sum()
+        saved = pinned + min(pinned, outputs) + 2 * (self.rest is not None or not layout.order)
         return int(plant - saved + (~self.view.resting).sum() * layout.order + self.noise.parameters.size)
 
     @property

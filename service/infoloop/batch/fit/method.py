@@ -3,36 +3,25 @@
 The likeliest Box-Jenkins model is the answer if the plant is linear and can be simulated. Two tests look at that:
 
 - An unstable plant has no simulation, so a predictor takes its place where it has the better score.
-- The likelihood spends a model's freedom where the noise is least, and may explain a response away as a disturbance.
-  If the plant is not quite linear, that spoils its simulation. So models are also fitted with a floor under the
-  noise's spectrum, and the one that simulates best is delivered if it is clearly the better.
+- A plant that is not quite linear may be simulated clearly better by another model, which is then delivered.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from infoloop.arrays import Array
 from infoloop.batch.fit.estimate import Estimate
 from infoloop.batch.fit.likelihood import Trial
-from infoloop.batch.fit.noise import Noise
 from infoloop.batch.fit.problem import Problem
 from infoloop.batch.fit.quick import classified, lingers, polished, predictor_trial, quick_fit
 from infoloop.batch.fit.record import Record
 from infoloop.batch.fit.residuals import examine, failures
-from infoloop.batch.fit.running import free_run, misfit, restart_misfit
-from infoloop.batch.fit.search import POOR, SETTLES, SLOW, Search, driven
-from infoloop.batch.fit.sections import Sections, stabilised
+from infoloop.batch.fit.search import POOR, SETTLES, Search
+from infoloop.batch.fit.simulator import better_simulator
 from infoloop.batch.fit.sizes import can_polish, horizon, orders, search_rows
 from infoloop.batch.fit.subspace import Moments, Realisation
 
-# The floor under the noise's spectrum, as a share of the simulation error's variance.
-_FLOOR = 0.1
 # Up to this many measurements, the structure that an excerpt gave is tested again on all of them.
 _RETESTED = 200_000
-# A model that passes the residual tests gives way only to one whose simulation is this much better.
-_MARGIN = 0.1
 
 
 def estimate(problem: Problem, excited: bool, progress: Callable[[float], None]) -> Estimate:
@@ -105,66 +94,15 @@ def _unstable(search: Search, likeliest: Trial, candidates: Sequence[int]) -> Es
 def _simulator(
     problem: Problem, search: Search, likeliest: Trial, rungs: dict[int, Trial], candidates: Sequence[int]
 ) -> Estimate | None:
-    """The model that simulates best, if it beats the likeliest by as much as the evidence for that calls for."""
+    """In a closed loop the best simulator is partly the controller, so it is a last resort."""
     if problem.likelihood_only or not likeliest.noise.order:
         return None
-    record, own, adequate = search.record, likeliest.model.order, _adequate(likeliest)
+    adequate = _adequate(likeliest)
     if problem.feedback:
         if adequate:
             return None
         search = replace(search, direct=problem.direct, feedback=False)
-    white, rungs = Noise.white(record.x.shape[1]), rungs | {own: likeliest}
-    integrates, error = likeliest.model.layout.pinned.any(), likeliest.misfit
-    richer = min(max(order for order in candidates if order <= 2 * own + 2), search.realisation.largest)
-    rival = free_run(
-        stabilised(search.realisation.plant(richer)), view := record.delayed(search.delay), refit_offset=True
-    )
-    outdone = (least := misfit(view.x - rival.outputs)) < error / 4
-    if integrates and least > error:
-        return None
-    # A new slow mode could take up a drift, so none may be much slower than the likeliest model's.
-    rate = (
-        SETTLES / len(record)
-        if integrates and outdone
-        else np.inf
-        if integrates
-        else 0.7 * likeliest.model.slowest()[0]
-    )
-    radius = 1 - min(rate, SLOW / len(record))
-
-    def starts(order: int) -> Iterator[Trial]:
-        if order <= search.realisation.largest:
-            model = Sections.of(search.realisation.plant(order), search.direct).within(radius)
-            yield Trial(record, model, white, search.delay).projected()
-        if order in rungs and not rungs[order].model.layout.pinned.any():
-            model = Sections.of(rungs[order].model.system, search.direct).within(radius)
-            yield replace(rungs[order], model=model, noise=white).projected()
-
-    def risk(trial: Trial) -> float:
-        """Akaike's final prediction error, for a simulation."""
-        plant = trial.model.system
-        price = 1 + 2 * (plant.B.size + plant.C.size) / record.counts.sum()
-        return price * restart_misfit(plant.delayed(trial.delay), record)
-
-    best, least, misses = None, min(error, POOR) if integrates else risk(likeliest) * (1 - _MARGIN * adequate), 0
-    for order in (order for order in candidates if order >= max(own // 2, 1)):
-        if order > own and ((adequate and not outdone) or (misses := misses + 1) > 2 + problem.feedback):
-            break
-        for start in starts(order):
-            trial, variance = _tempered(start, search.tolerance)
-            bar = min(least, error / 2) if adequate and order > own else least
-            if (found := risk(trial)) < bar and driven(trial, variance):
-                best, least, misses = (trial, variance), found, 0
-    return None if best is None else Estimate.of(*best)
-
-
-def _tempered(trial: Trial, tolerance: float) -> tuple[Trial, Array]:
-    """Fit with a floor under the spectrum of the noise. Returns the variance of that noise's innovations too."""
-    if not np.isfinite(trial.cost):
-        return trial, trial.variance
-    coloured = trial.with_noise(2)
-    noise, variance = coloured.noise.floored(_FLOOR * trial.variance / coloured.variance)
-    return replace(trial, noise=noise).polished(4, tolerance), variance * coloured.variance
+    return better_simulator(search, likeliest, adequate, rungs, candidates)
 
 
 def _adequate(trial: Trial) -> bool:

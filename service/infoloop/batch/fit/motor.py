@@ -50,7 +50,7 @@ def motor_constants(spread: Spread, sample_time: float, sizes: Array) -> tuple[M
 
 
 def _physical(system: StateSpace, sample_time: float) -> tuple[Array, Array]:
-    """The continuous A and B with the outputs as states. By eigenvalues, since it is done for every direction of the error."""
+    """The continuous A and B with the outputs as states. By eigenvalues, since it is done many times."""
     poles, vectors = np.linalg.eig(system.A)
     if np.any((poles.imag == 0) & (poles.real <= 0)):
         raise _not_a_motor("the current settles within a sample, so sample faster")
@@ -62,6 +62,6 @@ def _physical(system: StateSpace, sample_time: float) -> tuple[Array, Array]:
 def _not_a_motor(reason: str) -> DataError:
     return DataError(
         "not_a_motor",
-        f"the model is not that of a DC motor: {reason}. The outputs must be its current and its "
-        "speed, and a positive voltage must drive a positive current",
+        f"the model is not that of a DC motor: {reason}. The outputs must be its current and its speed, "
+        "and a positive voltage must drive a positive current",
     )

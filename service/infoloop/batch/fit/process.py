@@ -75,6 +75,12 @@ class _Fit:
         table = self.table(True)
         return table[1:] @ table[0], table[1:] @ table[1:].T
 
+    def with_best_lead(self) -> "_Fit":
+        """The response is linear in the lead."""
+        along = np.eye(len(self.parameters))[-1]
+        slope = self.moved(along).gaps - self.gaps
+        return self.moved(-along * (slope @ self.gaps) / (slope @ slope + 1e-100))
+
     def moved(self, step: Array) -> "_Fit":
         parameters = self.parameters + step
         parameters[1] = max(parameters[1], 0.0)
@@ -102,21 +108,17 @@ def process_models(
     grid = np.unique(np.r_[np.geomspace(1, length, _POINTS), np.linspace(0, length, _POINTS), end].round())
     times, places = np.unique(grid.astype(np.int64) + np.arange(integrators + 1)[:, None], return_inverse=True)
     values, errors = spread.steps(times)
-    places = places.reshape(integrators + 1, -1)
+    places, gain = places.reshape(integrators + 1, -1), spread.gain() if stability == "stable" else None
 
     def pair(output: int, input_: int) -> Process:
+        curves = np.vstack([values[:, output, input_], errors[:, :, output, input_]])
         for count in range(integrators, -1, -1):
-            value, error = (
-                np.diff(each[..., output, input_][..., places[: count + 1]], count, axis=-2)[..., 0, :]
-                for each in (values, errors)
-            )
+            differences = np.diff(curves[:, places[: count + 1]], count, axis=1)[:, 0]
+            value, error = differences[0], differences[1:]
             margin, size = spread.margin(error), np.abs(value).max()
             if abs(value[-1]) > np.clip(1.5 * margin[-1], 0.02 * size, 0.5 * size):
                 break
-            if count == 1:  # This output does not integrate, so what is left of the integrator is error.
-                places_end = places[:, -2]
-                values[places[:, -1], output, input_] = values[places_end, output, input_]
-                errors[:, places[:, -1], output, input_] = errors[:, places_end, output, input_]
+            curves -= differences[:, -1:] * times**count / max(count, 1)  # This path lacks that integrator.
         if not varying[output, input_]:
             return Process(_UNKNOWN, _UNKNOWN, (), (), None, False, 0, None)
         if not np.any(np.abs(value) > 1.5 * margin):
@@ -125,7 +127,11 @@ def process_models(
         weights[-1] = weights[-1] if unstable else 1e3 / _TOLERANCE
         response = _Response(grid + delay[input_], value / size, weights, count, -1.0 if unstable else 1.0)
         fit = _simplest(response, rates, _FORMS if len(error) else _FORMS[:3])
-        return _described(fit, error / size, size, spread.quantile, sample_time or 1.0)
+        process = _described(fit, error / size, size, spread.quantile, sample_time or 1.0)
+        if gain is None or gain.lower is None or gain.upper is None:
+            return process
+        static = (float(each[output, input_]) for each in (gain.value, gain.lower, gain.upper))
+        return replace(process, gain=Constant(*static))
 
     return tuple(tuple(pair(output, input_) for input_ in range(len(delay))) for output in range(len(varying)))
 
@@ -135,6 +141,7 @@ def _simplest(response: _Response, rates: np.ndarray, forms: list[_Form]) -> _Fi
     fits: list[_Fit] = []
     for form in forms:
         starts = (_Fit(response, form, np.array(start)) for start in _starts(response, form, rates, fits))
+        starts = (start.with_best_lead() for start in starts) if form.lead else starts
         fit = minimise(min(starts, key=lambda start: start.cost), 25, 0.3, patience=2)[0]
         if np.abs(fit.gaps).max() < 2.5 and fit.cost < len(fit.gaps):
             return fit

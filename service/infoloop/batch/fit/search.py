@@ -14,7 +14,7 @@ from infoloop.arrays import Array, Indices, Mask
 from infoloop.batch.fit.likelihood import Trial
 from infoloop.batch.fit.noise import Noise
 from infoloop.batch.fit.record import Record, Rest
-from infoloop.batch.fit.sections import Sections
+from infoloop.batch.fit.sections import Sections, without_weakest_mode
 from infoloop.batch.fit.sizes import horizon
 from infoloop.batch.fit.structure import longest_delay, simulated_delay
 from infoloop.batch.fit.subspace import Moments, Realisation
@@ -32,8 +32,9 @@ POOR = 0.5
 """A simulation whose error is above this share of the outputs' spread is no evidence that the plant settles."""
 
 _BULK = 0.75
-_HIDDEN = 0.05
-_HELD_ROWS = 10
+_HIDDEN = 0.03
+# Inputs are calm if they leap, by a tenth of their range, in fewer than this share of the rows.
+_CALM = 0.05
 _ROWS_PER_NOISE_ORDER = 30
 _MOST_NOISE_ORDER = 6
 _MOST_CHANGES = 12
@@ -68,7 +69,10 @@ class Search:
             elif order >= orders[0] and (misses := misses + 1) == 2:
                 break
             progress(order / orders[-1])
-        return self._finished(best), rungs
+        best = self._finished(best)
+        while (lower := self._pruned(best, max(orders[0], 1))) is not None:
+            best = self._finished(lower)
+        return best, rungs
 
     @cached_property
     def tolerance(self) -> float:
@@ -128,11 +132,11 @@ class Search:
             if trial.model.layout.radius < 1 or not (rate * rows < SETTLES or hidden):
                 break
             other = replace(trial, model=trial.model.integrating()).projected()
-            other = self._coloured(other).polished(15, self.tolerance)
+            other = other.with_noise(trial.noise.order).polished(15, self.tolerance)
             if not persistence(other.model.system, rows) > _BULK:
                 if rate * rows < SETTLES and not pinned:
                     other = replace(trial, model=trial.model.within(1 - SETTLES / rows)).projected()
-                    return self._coloured(other).polished(15, self.tolerance)
+                    return other.with_noise(trial.noise.order).polished(15, self.tolerance)
                 break
             # Heavy tails, such as those of friction, inflate a likelihood ratio by half the kurtosis less 1.
             squares = trial.innovations**2
@@ -156,6 +160,18 @@ class Search:
                 trial = other
         return self.settled(self.improved(trial.polished(30, self.tolerance / 5))).polished(10, self.tolerance / 50)
 
+    def _pruned(self, trial: Trial, least: int) -> Trial | None:
+        """The model without its weakest mode, if that is better. The climb can pass the true order by a bad start."""
+        if trial.model.order <= least or trial.model.layout.pinned.any():
+            return None
+        if (system := without_weakest_mode(trial.model.system, len(self.record))).order < least:
+            return None
+        lower = replace(trial, model=Sections.of(system, self.direct).within(trial.model.layout.radius)).projected()
+        if not driven(trial):
+            return self._coloured(lower).polished(25, self.tolerance)
+        lower = lower.polished(8, self.tolerance, trial.score)
+        return lower if lower.score < trial.score else None
+
     def _static(self) -> Trial:
         outputs, inputs = self.record.x.shape[1], len(self.direct)
         nothing = StateSpace.linear(np.zeros((0, 0)), np.zeros((0, inputs)), np.zeros((outputs, 0)))
@@ -168,8 +184,11 @@ class Search:
 
     @cached_property
     def _rests(self) -> tuple[Rest, ...]:
-        """A log that opens with its inputs held away from 0 may begin at the moment that they were switched on."""
-        opening = self.record.u[:_HELD_ROWS]
+        """A log that opens with its inputs held away from 0 may begin at the moment that they were switched on.
+
+        They must be held for longer than any dead time, or that moment could stand in for their first change.
+        """
+        opening = self.record.u[: longest_delay(self.record) + 1]
         switched_on = not np.ptp(opening, axis=0).any() and not np.allclose(opening[0], self.record.zero)
         return (None, "first", "zero") if switched_on else (None, "first")
 
@@ -218,6 +237,10 @@ def driven(trial: Trial, variance: Array | None = None) -> bool:
     N, B, _, _ = model.matrices(model.drive, model.readout)
     rates, modes = np.linalg.eig(N.T)
     slow = np.abs(rates) * len(trial.record) < SLOW
+    # From rest, nothing but the inputs can move a mode; but beside restless inputs, the first row's is a mere offset.
+    u = trial.record.u
+    if trial.rest and np.mean(np.abs(np.diff(u, axis=0)) > 0.1 * np.ptp(u, axis=0)) < _CALM:
+        return True
     if not slow.any() or not np.isfinite((free := replace(trial, rest=None)).cost):
         return True
     matrix, linear, sources = free.products()[0], trial.linear, np.nonzero(model.layout.drive)[1]

@@ -193,6 +193,19 @@ def stabilised(system: StateSpace) -> StateSpace:
     return system if system.spectral_radius() < 1 else Sections.of(system, np.asarray(system.D.any(axis=0))).system
 
 
+def without_weakest_mode(system: StateSpace, rows: int) -> StateSpace:
+    """The model, without offsets, less the real pole or the pair that has the least energy in so many rows."""
+    poles, modes = np.linalg.eig(system.A)
+    inverse = np.linalg.pinv(modes)
+    sizes = np.linalg.norm(system.C @ modes, axis=0) * np.linalg.norm(inverse @ system.B, axis=1)
+    weakest = (sizes**2 / np.maximum(1 - np.abs(poles) ** 2, 1 / rows)).argmin()
+    mode, dual = modes[:, weakest], inverse[weakest]
+    count = 2 if poles[weakest].imag else 1
+    keep = np.eye(len(poles)) - count * np.outer(mode, dual).real
+    basis = np.linalg.svd(keep)[0][:, :-count]
+    return StateSpace.linear(basis.T @ system.A @ basis, basis.T @ keep @ system.B, system.C @ basis, system.D)
+
+
 def _separated(A: Array) -> tuple[Array, Array]:
     """A matrix at or near A, and a well-conditioned basis in which it has 2 x 2 blocks.
 

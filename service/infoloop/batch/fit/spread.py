@@ -44,7 +44,14 @@ class Spread:
     def gain(self) -> Band | None:
         if (gain := self.centre.gain()) is None:
             return None
-        return self._band(gain, None if self.tangents is None else self.margin(self._spectra(np.zeros(1))[:, 0].real))
+        if self.tangents is None:
+            return Band(gain, None, None)
+        # A gain is a ratio, with det(I - A) below the line, so its interval leans as Fieller's does.
+        errors, leak = self._spectra(np.zeros(1))[:, 0].real, np.eye(self.centre.order) - self.centre.A
+        below = -np.einsum("ij,dji->d", np.linalg.inv(leak), self.tangents.A)
+        margin = self.margin(errors)
+        lean = (self.quantile**2 * np.tensordot(below, errors, 1) / (margin + 1e-300)).clip(-0.8, 0.8)
+        return Band(gain, gain - margin / (1 - lean), gain + margin / (1 + lean))
 
     def responses(self, sample_time: float | None, delay: Indices) -> Responses:
         """The responses of the model after each input's dead time."""

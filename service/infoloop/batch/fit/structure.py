@@ -69,7 +69,8 @@ def find_structure(record: Record, feedthrough: bool | None) -> Structure:
     if feedthrough is False:
         direct, feedback = False, matter(past, np.append(now, leads), _CERTAIN)
     else:
-        direct, feedback = matter(past, now, _SIGNIFICANT), matter(np.append(past, now), leads, _CERTAIN)
+        direct = matter(past, now, _SIGNIFICANT)  # Such a tie is as often a controller's, so less proof is needed.
+        feedback = matter(np.append(past, now), leads, 10 * _SIGNIFICANT if direct else _CERTAIN)
     delay, within = np.zeros(inputs, dtype=np.int64), now[: inputs * (direct and not feedback)]
     for index, own in enumerate(past):
         others = np.append(np.delete(past, index, axis=0), within[within != now[index]])

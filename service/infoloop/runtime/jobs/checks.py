@@ -77,9 +77,12 @@ class Model:
 
 def _fields(content: bytes) -> Any:
     if content.startswith(b"MATLAB"):
-        from scipy.io import loadmat
+        from scipy.io.matlab import MatReadError, loadmat
 
-        fields = loadmat(io.BytesIO(content), simplify_cells=True)
+        try:
+            fields = loadmat(io.BytesIO(content), simplify_cells=True)
+        except MatReadError as error:
+            raise ValueError(error) from None
         names = {
             key: [str(name).rstrip() for name in np.atleast_1d(fields[key])] for key in fields if key.endswith("_names")
         }
