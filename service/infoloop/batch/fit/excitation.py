@@ -68,7 +68,11 @@ def dependent_inputs(problem: Problem) -> Iterator[Notice]:
             _unexplained(covariance, past | chosen, target) / fresh for chosen in (outputs & (lag > 0), outputs)
         )
         limit = {None: _COPIED_WITHIN_A_ROW, False: _COPIED, True: 0.0}[feedthrough]
-        if earlier < _COPIED or now < limit or (problem.feedback and _only_rounding(record, covariance, index)):
+        if (
+            earlier < _COPIED
+            or now < limit
+            or (problem.feedback and now < 0.7 and _only_rounding(record, covariance, index))
+        ):
             hint = " (if this is a noise-free plant with feedthrough, say so)" if feedthrough is None else ""
             yield Notice(
                 "poor_excitation",

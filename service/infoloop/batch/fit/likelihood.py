@@ -82,10 +82,14 @@ class Trial:
 
     @cached_property
     def cost(self) -> float:
-        """Rows that a dead time leaves out count as much as the others, so that dead times can be compared."""
+        """Rows that a dead time leaves out count as much as the others, or more if they are rougher.
+
+        So dead times can be compared, and none gains by leaving out the rows that are hard to predict.
+        """
         if 2 * self.view.counts.min() < self.record.counts.min():
             return np.inf
         _, variance, logs = self._solved
+        variance = variance * np.maximum(self.record.roughness / self.view.roughness, 1.0)
         cost = float(self.record.counts @ (np.log(variance) + logs / self.view.counts))
         return cost if np.isfinite(cost) else np.inf
 
@@ -94,12 +98,13 @@ class Trial:
         """How many numbers the data had to fix. A change of the states' basis costs nothing.
 
         An output's integrator saves two, which makes Schwarz's criterion about as strict as Dickey and Fuller's test at 1%. So
-        does a start at rest, since most tests begin so, and a few rows of noise can look like a trend.
+        does a start at rest, since most tests begin so, and a few rows of noise can look like a trend; in a step
+        test it saves four.
         """
         layout, outputs = self.model.layout, len(self.model.readout)
         plant = self.model.order * (len(layout.direct) + outputs) + outputs * (layout.direct.sum() + 1)
         pinned = layout.pinned.sum()
-        saved = pinned + min(pinned, outputs) + 2 * (self.rest is not None or not layout.order)
+        saved = pinned + min(pinned, outputs) + (2 + 2 * self.record.calm) * (self.rest is not None or not layout.order)
         return int(plant - saved + (~self.view.resting).sum() * layout.order + self.noise.parameters.size)
 
     @property

@@ -25,8 +25,10 @@ _RETESTED = 200_000
 
 
 def estimate(problem: Problem, excited: bool, progress: Callable[[float], None]) -> Estimate:
-    """Search an excerpt, and refine the result on every row. Inputs that are not `excited` cannot show a dead time."""
+    """Search an excerpt, and refine the result on every row. One sine, which is not `excited`, shows no dead time."""
     record, options = problem.excerpt, problem.options
+    if options.delay is None and not excited:
+        problem = replace(problem, delay=0 * problem.delay)
     candidates = orders(record, options.order, quick=not options.polish)
     if not options.polish:
         return _refined(quick_fit(problem, record, candidates), record, problem.record, problem)
@@ -54,6 +56,7 @@ def repeat(found: Estimate, record: Record, problem: Problem) -> Estimate:
     """The model of the same structure that these rows alone give."""
     if found.trial is not None:
         return _refined(found, problem.record, record, problem)
+    problem = replace(problem, delay=found.delay)
     excerpt = record.excerpt(search_rows(record))
     return _refined(quick_fit(problem, excerpt, [found.plant.order], plain=True), excerpt, record, problem)
 
@@ -66,7 +69,7 @@ def _refined(found: Estimate, fitted: Record, record: Record, problem: Problem) 
     if found.trial is None:
         return polished(found, record, problem.direct, 2)
     trial = replace(found.trial, record=record if found.predictor is None else record.for_predictor())
-    return found.following(trial.polished(steps, 0.5))
+    return found.following(trial.polished(steps, 0.5 + 2e-4 * record.counts.sum()))
 
 
 def _unstable(search: Search, likeliest: Trial, candidates: Sequence[int]) -> Estimate | None:

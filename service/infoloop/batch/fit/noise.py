@@ -14,6 +14,7 @@ from infoloop.arrays import Array, Indices, kernel
 
 _LARGEST = 7.0  # a pole 2e-6 inside the unit circle
 _NUDGE = 1e-5
+_DIFFUSE = 1e11  # the largest variance of a start that the filter's subtractions can bear
 # From white noise to a drift of constant slope, as the parameters of a(q) and of c(q).
 _GUESSES = np.array(
     [[[a, 0], [c, 0]] for a, c in ((0, 0), (0.6, 0), (1.5, 0), (1.5, 0.8), (3, 0), (3, 1), (3, 2))]
@@ -119,14 +120,29 @@ def _polynomials(parameters: Array) -> Array:
 
 @kernel
 def _stationary(polynomials: Array) -> Array:
-    """Solve `P = F P F' + K K'` for the observer form, which has a in the first column of F and `K = a - c`."""
+    """Sum `P = F P F' + K K'` by doubling. The observer form has a in the first column of F, and `K = a - c`."""
     outputs, _, order = polynomials.shape
-    result = np.zeros((outputs, order + 1, order + 1))
+    result, F, product = (
+        np.zeros((outputs, order + 1, order + 1)),
+        np.empty((order, order)),
+        np.empty((2, order, order)),
+    )
     for o in range(outputs if order else 0):
-        F, K = np.eye(order, order, 1), polynomials[o, 0] - polynomials[o, 1]
+        P, K = result[o, :order, :order], polynomials[o, 0] - polynomials[o, 1]
+        P[:], F[:] = np.outer(K, K), np.eye(order, order, 1)
         F[:, 0] = polynomials[o, 0]
-        equations = (1 + 1e-13) * np.eye(order * order) - np.kron(F, F)
-        result[o, :order, :order] = np.linalg.solve(equations, np.outer(K, K).ravel()).reshape(order, order)
+        for _ in range(24):
+            product[:], size = 0.0, 0.0
+            for i, j, k in np.ndindex(order, order, order):
+                product[0, i, j] += F[i, k] * P[k, j]
+                product[1, i, j] += F[i, k] * F[k, j]
+            for i, j, k in np.ndindex(order, order, order):
+                P[i, j] += product[0, i, k] * F[j, k]
+            for i, j in np.ndindex(order, order):
+                F[i, j], size = product[1, i, j], size + product[1, i, j] ** 2
+            if not size > 1e-16:
+                break
+        P /= max(P[0, 0] / _DIFFUSE, 1.0)
     return result
 
 
@@ -141,7 +157,9 @@ def _whiten(polynomials: Array, table: Array, states: Array, covariances: Array)
         for t in range(table.shape[1]):
             known = not np.isnan(table[o, t, 0])
             if not (settled and known):
-                variance = 1 + max(P[0, 0], 0.0)
+                if not P[0, 0] >= 0:  # Rounding has used up what was left of it.
+                    P[:] = 0.0
+                variance = 1 + P[0, 0]
                 for i in range(order + 1):
                     edge[i] = P[i, 0]
                 for i in range(order):

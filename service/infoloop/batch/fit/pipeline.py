@@ -65,9 +65,9 @@ def fit(
     problem = Problem.pose(series, Options(order, delay, feedthrough, sample_time, polish, motor))
     # Among many candidates a few overflow. They lose every comparison, which is all the notice they need.
     with np.errstate(all="ignore"):
-        poor = (*few_tones(problem, 1), *dependent_inputs(problem))
-        model = estimate(problem, not poor, lambda fraction: report(0.8 * fraction))
-        result = _describe(problem, model, poor or tuple(few_tones(problem, model.plant.order)))
+        one_tone = tuple(few_tones(problem, 1))
+        model = estimate(problem, not one_tone, lambda fraction: report(0.8 * fraction))
+        result = _describe(problem, model, (*few_tones(problem, model.plant.order), *dependent_inputs(problem)))
     report(1.0)
     return result
 

@@ -23,6 +23,8 @@ _POINTS = 24
 _TOLERANCE, _ROUGH_TOLERANCE = 0.004, 0.02
 # A time that is not known to within this factor has no upper bound worth stating.
 _VAGUE = 30.0
+# A form whose step response is further off than this says nothing of the plant's.
+_UNLIKE = 0.5
 _CIRCLE = np.exp(2j * np.pi * np.arange(32) / 32)
 
 
@@ -121,13 +123,15 @@ def process_models(
             curves -= differences[:, -1:] * times**count / max(count, 1)  # This path lacks that integrator.
         if not varying[output, input_]:
             return Process(_UNKNOWN, _UNKNOWN, (), (), None, False, 0, None)
-        if not np.any(np.abs(value) > 1.5 * margin):
+        if not (np.any(np.abs(value) > 1.5 * margin) or abs(value[-1]) > margin[-1]):
             return Process(_interval(value[-1], margin[-1], len(error)), _UNKNOWN, (), (), None, False, 0, None)
         weights = 1 / (margin / spread.quantile / size + (_TOLERANCE if len(error) else _ROUGH_TOLERANCE))
         weights[-1] = weights[-1] if unstable else 1e3 / _TOLERANCE
         response = _Response(grid + delay[input_], value / size, weights, count, -1.0 if unstable else 1.0)
         fit = _simplest(response, rates, _FORMS if len(error) else _FORMS[:3])
         process = _described(fit, error / size, size, spread.quantile, sample_time or 1.0)
+        if process.mismatch is not None and process.mismatch > _UNLIKE:
+            process = replace(process, dead_time=_UNKNOWN, time_constants=(), resonances=(), lead=None)
         if gain is None or gain.lower is None or gain.upper is None:
             return process
         static = (float(each[output, input_]) for each in (gain.value, gain.lower, gain.upper))
@@ -142,7 +146,9 @@ def _simplest(response: _Response, rates: np.ndarray, forms: list[_Form]) -> _Fi
     for form in forms:
         starts = (_Fit(response, form, np.array(start)) for start in _starts(response, form, rates, fits))
         starts = (start.with_best_lead() for start in starts) if form.lead else starts
-        fit = minimise(min(starts, key=lambda start: start.cost), 25, 0.3, patience=2)[0]
+        fit = min(starts, key=lambda start: start.cost)
+        if form.lags or form.pairs or response.integrators:  # A jump has no slope to follow.
+            fit = minimise(fit, 25 if len(forms) > 3 else 3, 0.3 + 1e-3 * fit.cost, patience=2)[0]
         if np.abs(fit.gaps).max() < 2.5 and fit.cost < len(fit.gaps):
             return fit
         fits.append(fit)

@@ -15,6 +15,7 @@ from infoloop.batch.fit.running import free_run, misfit
 from infoloop.batch.fit.search import SLOW, persistence
 from infoloop.batch.fit.sections import Sections, stabilised
 from infoloop.batch.fit.sizes import can_polish, horizon
+from infoloop.batch.fit.spread import slowest_pole
 from infoloop.batch.fit.subspace import Moments, Realisation
 from infoloop.batch.fit.uncertainty import tangents_of
 from infoloop.systems.state_space import StateSpace
@@ -68,13 +69,13 @@ def predictor_trial(realisation: Realisation, order: int, record: Record, delay:
 def classified(found: Estimate) -> Estimate:
     """Judge a predictor's plant by its slowest pole, beside that pole's standard error."""
     assert found.trial is not None
-    rows, (poles, modes) = len(found.trial.view), np.linalg.eig(found.plant.A)
-    if not len(poles) or abs(pole := poles[slowest := np.abs(poles).argmax()]) < 0.9:
+    if found.plant.spectral_radius() < 0.9:
         return found
-    deviation = 2 / rows
-    if can_polish(found.trial.record, len(poles) // 2):
-        errors = np.linalg.pinv(modes)[slowest] @ tangents_of(found, timed=False)[0].A @ modes[:, slowest]
-        deviation = float(np.linalg.norm((errors * pole.conjugate()).real))
+    rows = len(found.trial.view)
+    pole, deviation = complex(found.plant.poles()[0] @ [1, 1j]), 2 / rows
+    if can_polish(found.trial.record, found.plant.order // 2):
+        pole, slopes = slowest_pole(found.plant, tangents_of(found, timed=False)[0])
+        deviation = float(np.linalg.norm((slopes * pole.conjugate()).real))
     growth, margin = abs(pole) - 1, _UNIT_ROOT * max(deviation, 1e-7)
     if growth > max(margin, 1 / rows):
         return replace(found, stability="unstable")

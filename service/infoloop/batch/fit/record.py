@@ -74,6 +74,18 @@ class Record:
         first = self.u[self.bounds[:-1]]
         return np.where(self.resting[:, None], self.zero, first) if self.rest == "zero" else first
 
+    @cached_property
+    def calm(self) -> bool:
+        """Whether the inputs do their moving in few of the rows, as in a step test."""
+        changes = np.diff(self.u, axis=0)[self.age[1:] > 0] ** 2
+        return bool(np.mean(changes > changes.mean(axis=0) / 4) < 0.05)
+
+    @cached_property
+    def roughness(self) -> Array:
+        """The mean square of each output's second differences."""
+        bends = np.diff(self.filled, 2, axis=0)[self.age[2:] >= 2]
+        return np.sum(bends**2, axis=0) / max(len(bends), 1) + 1e-100
+
     def windows(self, length: int) -> Indices:
         """The first row of every stretch of `length` rows that lies within a segment."""
         return np.flatnonzero(self.age >= length - 1) - (length - 1)

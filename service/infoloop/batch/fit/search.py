@@ -33,8 +33,6 @@ POOR = 0.5
 
 _BULK = 0.75
 _HIDDEN = 0.03
-# Inputs are calm if they leap, by a tenth of their range, in fewer than this share of the rows.
-_CALM = 0.05
 _ROWS_PER_NOISE_ORDER = 30
 _MOST_NOISE_ORDER = 6
 _MOST_CHANGES = 12
@@ -58,9 +56,10 @@ class Search:
         last = best = self._static()
         rival, misses, rungs = best.score if orders[0] == 0 and self.direct.any() else np.inf, 0, {}
         for order in (*(rung for rung in (1, 2, 3, 4, 6) if rung < orders[0]), *filter(None, orders)):
-            starts = (self._coloured(start).polished(2, self.tolerance) for start in self._starts(order, last))
+            starts = (self._coloured(start).polished(1, self.tolerance) for start in self._starts(order, last))
             last = min(starts, key=lambda trial: trial.score).polished(25, self.tolerance, rival)
-            last = self.improved(last)
+            hopeful = last.score < rival + last.penalty / 2 or last.model.slowest()[0] * len(self.record) < SETTLES
+            last = self.improved(last) if hopeful else last
             rungs[order] = trial = self.settled(last)
             last = last if trial.model.layout.pinned.any() else trial
             score = min(trial.score, last.score)
@@ -98,7 +97,10 @@ class Search:
                 model = model.extended(np.exp(-(1 + added) / constant), directions[added % len(directions)])
             yield replace(lower, model=model).projected()
         if order == 2 and lower.delay[self.movable].any():  # What looked like a dead time may be a second lag.
-            yield replace(lower, model=model, delay=lower.delay * ~self.movable).projected()
+            second = lower.model.extended(np.exp(-2 / (lower.delay.max() + 1)), directions[0])
+            rest = lower.rest or ("first" if self.record.calm else None)
+            start = replace(lower, model=second, delay=lower.delay * ~self.movable, rest=rest).projected()
+            yield self._coloured(start).polished(3, self.tolerance)
         if order == 1:
             delay = np.where(self.movable, simulated_delay(self.record), self.delay)
             plains = (Trial(self.record, model, white, delay, rest).projected() for rest in self._rests[1:])
@@ -212,6 +214,7 @@ class Search:
         inputs, longest = len(self.delay), longest_delay(self.record)
         matrix[-inputs:, -inputs:] += np.eye(inputs) / (longest + 1) ** 2
         step = solve(matrix[1:, 1:], matrix[1:, 0], 1e-9)[-inputs:]
+        step = np.nan_to_num(step)
         step *= self.movable & ((step > 0) | (trial.delay > 0))
         tried, largest = [trial.delay.tolist()], np.abs(step) >= max(np.abs(step).max(), 0.2)
         for shift in (np.round(step), np.round(step / 3), np.sign(step) * largest):
@@ -238,8 +241,8 @@ def driven(trial: Trial, variance: Array | None = None) -> bool:
     rates, modes = np.linalg.eig(N.T)
     slow = np.abs(rates) * len(trial.record) < SLOW
     # From rest, nothing but the inputs can move a mode; but beside restless inputs, the first row's is a mere offset.
-    u = trial.record.u
-    if trial.rest and np.mean(np.abs(np.diff(u, axis=0)) > 0.1 * np.ptp(u, axis=0)) < _CALM:
+    rings = (np.abs(1 + rates) > 1 - 1 / len(trial.record)) & (rates.imag != 0)
+    if trial.rest and trial.record.calm and not rings.any():
         return True
     if not slow.any() or not np.isfinite((free := replace(trial, rest=None)).cost):
         return True

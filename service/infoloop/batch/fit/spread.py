@@ -46,9 +46,11 @@ class Spread:
             return None
         if self.tangents is None:
             return Band(gain, None, None)
-        # A gain is a ratio, with det(I - A) below the line, so its interval leans as Fieller's does.
-        errors, leak = self._spectra(np.zeros(1))[:, 0].real, np.eye(self.centre.order) - self.centre.A
-        below = -np.einsum("ij,dji->d", np.linalg.inv(leak), self.tangents.A)
+        # A gain is a ratio, with its slowest pole's distance from 1 below the line, so its interval leans as Fieller's.
+        errors, below = self._spectra(np.zeros(1))[:, 0].real, np.zeros(len(self.tangents.A))
+        if self.centre.order:
+            pole, slopes = slowest_pole(self.centre, self.tangents)
+            below = (slopes / (pole - 1)).real
         margin = self.margin(errors)
         lean = (self.quantile**2 * np.tensordot(below, errors, 1) / (margin + 1e-300)).clip(-0.8, 0.8)
         return Band(gain, gain - margin / (1 - lean), gain + margin / (1 + lean))
@@ -114,6 +116,13 @@ class Spread:
     @staticmethod
     def _band(value: Array, margin: Array | None) -> Band:
         return Band(value, None, None) if margin is None else Band(value, value - margin, value + margin)
+
+
+def slowest_pole(centre: StateSpace, tangents: StateSpace) -> tuple[complex, np.ndarray]:
+    """The pole of the largest modulus, and its derivatives."""
+    poles, modes = np.linalg.eig(centre.A)
+    slowest = np.abs(poles).argmax()
+    return complex(poles[slowest]), np.linalg.pinv(modes)[slowest] @ tangents.A @ modes[:, slowest]
 
 
 @kernel

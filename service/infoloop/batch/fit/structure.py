@@ -18,6 +18,9 @@ MAX_DELAY = 500
 MOST_DELAY_STATES = 1000
 _LEADS = 3
 _SIGNIFICANT, _CERTAIN = 1e-3, 1e-6
+_FRESH = 0.3
+# Without this much noise on it, the two ends of a smooth input would act as pulses, and could match any outlier.
+_BLUR = 0.01
 # Smaller residual variances than this are rounding, in which anything may look significant.
 _FLOOR = 1e-9
 
@@ -69,12 +72,14 @@ def find_structure(record: Record, feedthrough: bool | None) -> Structure:
     if feedthrough is False:
         direct, feedback = False, matter(past, np.append(now, leads), _CERTAIN)
     else:
-        direct = matter(past, now, _SIGNIFICANT)  # Such a tie is as often a controller's, so less proof is needed.
-        feedback = matter(np.append(past, now), leads, 10 * _SIGNIFICANT if direct else _CERTAIN)
+        # A tie with what is new in a row's input is as often a controller's, so then less proof is needed.
+        direct = matter(past, now, _SIGNIFICANT)
+        suspect = direct and added(past, now)[1][:inputs].max() > _FRESH
+        feedback = matter(np.append(past, now), leads, 10 * _SIGNIFICANT if suspect else _CERTAIN)
     delay, within = np.zeros(inputs, dtype=np.int64), now[: inputs * (direct and not feedback)]
     for index, own in enumerate(past):
         others = np.append(np.delete(past, index, axis=0), within[within != now[index]])
-        if len(within) and matter(np.append(others, own), now[index : index + 1], _SIGNIFICANT):
+        if len(within) and not windows[index] and matter(np.append(others, own), now[index : index + 1], _SIGNIFICANT):
             continue
         statistics, novelty = (each[: len(own)][::-1] for each in added(others, own[::-1]))
         first = int(np.argmax(chdtrc(outputs, statistics) * np.arange(1, len(own) + 1) < _SIGNIFICANT))
@@ -121,7 +126,10 @@ def _windows(record: Record, order: int) -> Indices:
 
     windows, span, targets = np.zeros(inputs, dtype=np.int64), np.arange(1, order + 2), inputs + np.arange(outputs)
     spans = np.arange(shifts)[:, None] + span - 1
-    for index in range(inputs):
+    for turn in range(2 * inputs - 1):  # An input may show only once the others have their dead times.
+        if turn >= inputs and not windows.any():
+            break
+        index = turn % inputs
         others = np.delete(np.arange(inputs), index)
         given = np.hstack([block(targets, span[:-1]), block(others, windows[others, None] + span)])
         known = np.hstack([given, block(targets, np.zeros(1, dtype=np.int64))])
@@ -130,7 +138,7 @@ def _windows(record: Record, order: int) -> Indices:
         parts = np.linalg.solve(root, covariance(known, own)).T
         explained, crossed = parts[:, :-outputs][spans], parts[:, -outputs:][spans]
         left = covariance(own[:, : order + 1], own[:, : order + 1]) - explained @ explained.mT
-        gained = crossed.mT @ np.linalg.solve(left + _FLOOR * np.eye(order + 1), crossed)
+        gained = crossed.mT @ np.linalg.solve(left + _BLUR * np.eye(order + 1), crossed)
         misfit = (len(record) - known.shape[1]) * np.linalg.slogdet(np.eye(outputs) - gained)[1]
         best = int(misfit.argmin())
         if chdtrc(outputs * (order + 1), misfit[0] - misfit[best]) < _SIGNIFICANT / shifts:

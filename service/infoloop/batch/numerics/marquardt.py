@@ -47,7 +47,7 @@ def minimise(
     costs, damping, gain = [point.cost], 1e-4, np.inf
     for _ in range(steps if np.isfinite(point.cost) else 0):
         gradient, information = point.derivatives
-        while damping < 1e6:
+        while damping < 1e6 and np.isfinite(gradient @ information.diagonal()):
             step = -solve(information, gradient, damping)
             trial = point.moved(step)
             if trial.cost < point.cost and allowed(point, trial):
