@@ -1,4 +1,4 @@
-"""State-space fits beside SIPPY's N4SID with AIC, and the cost of long logs.
+"""State-space fits beside SIPPY's N4SID with AIC, the coverage of the gain's interval, and the cost of long logs.
 
 Each method fits the first half of a record with no options. The score is the simulation fit on the second half, whose
 first 20 rows set the initial state. SIPPY gets centred data and is scored with and without feedthrough, whichever is
@@ -18,6 +18,7 @@ from scipy import signal
 
 from infoloop.batch.fit import fit
 from infoloop.systems.state_space import StateSpace, powers
+from tests.batch.fit import plants
 from tests.bench.harness import duration, in_fresh_process, interleaved, timed
 
 MEASURED = {
@@ -87,6 +88,29 @@ def long_log(length, polish):
     return timed(lambda: fit(x, u, polish=polish))[0]
 
 
+def coverage(name, draw, count):
+    """How often the gain's 95% interval holds the truth, and the gain's median error."""
+    logs = [draw(np.random.default_rng([seed, 95])) for seed in range(count)]
+    gains = [(fit(x, u).process[0][0].gain, truth) for x, u, truth in logs]
+    held = [gain.lower is not None and gain.lower <= truth <= gain.upper for gain, truth in gains]
+    errors = [abs(gain.value / truth - 1) for gain, truth in gains]
+    return {"log": name, "logs": count, "held, %": 100 * np.mean(held), "median error, %": 100 * np.median(errors)}
+
+
+def disturbed(rng, rows, disturbance):
+    u = plants.binary(rng, rows)[:, 0]
+    return plants.respond(u) + disturbance(rng.standard_normal(rows)) + 0.02 * rng.standard_normal(rows), u, 5
+
+
+LOGS = {
+    "one step": lambda rng: (*plants.step_test(rng)[:2], 0.6),
+    "white noise": lambda rng: disturbed(rng, 300, lambda e: 0.3 * e),
+    "coloured noise": lambda rng: disturbed(rng, 300, lambda e: 0.7 * plants.lag(e, 3)),
+    "random walk": lambda rng: disturbed(rng, 800, lambda e: 0.05 * e.cumsum()),
+    "closed loop": lambda rng: (*plants.closed_loop(rng.integers(10**6), 0.8, 0.9, 600), 2.5),
+}
+
+
 def rows(quick):
     fit(*record(0, 200, 1, 1, 1))
     shapes = [(1000, 1, 1, 3), (2000, 2, 2, 4), (1200, 3, 6, 6), (2500, 5, 2, 5), (10_000, 4, 4, 7)]
@@ -97,6 +121,8 @@ def rows(quick):
         for name, (inputs, outputs) in MEASURED.items():
             table = np.loadtxt(Path(os.environ["DAISY"]) / name)
             yield compare(name, [(table[:, outputs], table[:, inputs])])
+    for name, draw in LOGS.items():
+        yield coverage(name, draw, 5 if quick else 200)
     for polish in (False,) if quick else (False, True):
         for length in (100_000,) if quick else (100_000, 1_000_000):
             seconds, megabytes = in_fresh_process(long_log, length, polish)

@@ -97,9 +97,9 @@ class Trial:
     def parameters(self) -> int:
         """How many numbers the data had to fix. A change of the states' basis costs nothing.
 
-        An output's integrator saves two, which makes Schwarz's criterion about as strict as Dickey and Fuller's test at 1%. So
-        does a start at rest, since most tests begin so, and a few rows of noise can look like a trend; in a step
-        test it saves four.
+        An output's integrator saves two, which makes Schwarz's criterion about as strict as Dickey and Fuller's test
+        at 1%. A start at rest saves two, and four in a step test: most tests begin so, and a few rows of noise can
+        look like a trend.
         """
         layout, outputs = self.model.layout, len(self.model.readout)
         plant = self.model.order * (len(layout.direct) + outputs) + outputs * (layout.direct.sum() + 1)
