@@ -57,7 +57,7 @@ def test_the_gradient_is_that_of_the_cost(seed, order, rest, integrates):
     record = replace(Record.unbroken(u, x), bounds=np.array([0, 50, 90]), zero=np.array([1.0, -2.0]))
     model = Sections.of(random_system(rng, order), np.array([True, False]))
     model = model.integrating() if integrates else model
-    trial = Trial(record, model, Noise(rng.uniform(-0.5, 0.5, (2, 2, 2))), np.array([0, 2]), rest)
+    trial = Trial(record, model, Noise(rng.uniform(0, 0.5, (2, 2, 2)) * [[1], [-1]]), np.array([0, 2]), rest)
     for _ in range(40):  # The initial states are solved for with the last point's weights.
         trial = replace(trial, weights=record.counts / trial.view.counts / trial.variance)
     gradient = trial.derivatives[0]

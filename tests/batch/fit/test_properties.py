@@ -66,5 +66,9 @@ def test_any_log(seed, rows, channels, kind, plant, noise, holes, parts, options
     process = orjson.loads(Outcome("fit", result, (), (), None).to_json())["process"]
     assert np.shape(process) == channels[::-1]
     for pair in (pair for row in process for pair in row):
-        for value, lower, upper in (each.values() for each in (pair["gain"], pair["dead_time"], *pair["time_constants"])):
-            assert value is None or (-np.inf if lower is None else lower) <= value <= (np.inf if upper is None else upper)
+        for value, lower, upper in (
+            each.values() for each in (pair["gain"], pair["dead_time"], *pair["time_constants"])
+        ):
+            assert value is None or (-np.inf if lower is None else lower) <= value <= (
+                np.inf if upper is None else upper
+            )

@@ -110,7 +110,11 @@ class Trial:
     @property
     def penalty(self) -> float:
         rows, parameters = len(self.record), self.parameters
-        return penalty("bic", parameters, rows, rows - parameters / len(self.model.readout) - 1)
+        spare = rows - parameters / len(self.model.readout) - 1
+        # Schwarz's price is paid for each mode's pole and gain. Its other channels pay a lower one: at the full price,
+        # the more channels a plant has, the more surely would a weak mode be missed.
+        shape = self.model.order * (len(self.delay) + len(self.model.readout) - 2)
+        return penalty("bic", parameters - shape, rows, spare) + penalty("aic", 1.5 * shape, rows, spare)
 
     @cached_property
     def score(self) -> float:
@@ -147,7 +151,10 @@ class Trial:
         layout = self.model.layout
         shared, readout = int(layout.drive.sum()), int(layout.readout.sum())
         own = step[shared:].reshape(len(self.model.readout), -1)
-        model, noise = self.model.moved(step[:shared], own[:, :readout]), self.noise.moved(own[:, readout:])
+        model, noise = (
+            self.model.moved(step[:shared], own[:, :readout]),
+            self.noise.moved(own[:, readout:], len(self.record)),
+        )
         return Trial(self.record, model, noise, self.delay, self.rest, 1 / self.variance)
 
     def polished(self, steps: int, tolerance: float, rival: float = np.inf) -> "Trial":

@@ -67,7 +67,7 @@ def _refined(found: Estimate, fitted: Record, record: Record, problem: Problem) 
         return found
     steps = 2 if record.counts.sum() > _RETESTED else 10
     if found.trial is None:
-        return polished(found, record, problem.direct, 2)
+        return polished(found, record, problem.direct, 1)
     trial = replace(found.trial, record=record if found.predictor is None else record.for_predictor())
     return found.following(trial.polished(steps, 0.5 + 2e-4 * record.counts.sum()))
 

@@ -47,12 +47,19 @@ class Noise:
         """(Dx, 2, order), with `a(q) = 1 - sum a_k q^-k`, and c(q) likewise."""
         return _polynomials(self.parameters)
 
-    def moved(self, step: Array) -> "Noise":
-        """Beyond a step of 1, the hyperbolic tangent is far from its linearisation."""
+    def moved(self, step: Array, rows: int) -> "Noise":
+        """Beyond a step of 1, the hyperbolic tangent is far from its linearisation.
+
+        On a short record the likelihood is drawn to a noise without power at frequency 0, beside which any slow mode
+        looks real. So `c(1) / a(1)` is kept above a floor, which falls as the `rows` grow.
+        """
         if not self.free:
             return self
-        step = step.reshape(self.parameters.shape).clip(-1, 1)
-        return Noise((self.parameters + step).clip(-_LARGEST, _LARGEST))
+        parameters = (self.parameters + step.reshape(self.parameters.shape).clip(-1, 1)).clip(-_LARGEST, _LARGEST)
+        factors = 1 - np.tanh(parameters)  # Their product is the polynomial at 1.
+        least = min(50 / rows, 0.5) * factors[:, 0].prod(axis=1) / factors[:, 1, 1:].prod(axis=1)
+        parameters[:, 1, 0] = np.minimum(parameters[:, 1, 0], np.arctanh(1 - least.clip(1e-12, 1.9)))
+        return Noise(parameters)
 
     def floored(self, floors: Array) -> tuple["Noise", Array]:
         """This noise plus white noise of variance `floors`, held; and its innovations' variance. Both are over e's.

@@ -77,6 +77,10 @@ class _Fit:
         table = self.table(True)
         return table[1:] @ table[0], table[1:] @ table[1:].T
 
+    @property
+    def mismatch(self) -> float:
+        return float(np.abs(self.gaps / self.response.weights).max())
+
     def with_best_lead(self) -> "_Fit":
         """The response is linear in the lead."""
         along = np.eye(len(self.parameters))[-1]
@@ -130,18 +134,27 @@ def process_models(
         response = _Response(grid + delay[input_], value / size, weights, count, -1.0 if unstable else 1.0)
         fit = _simplest(response, rates, _FORMS if len(error) else _FORMS[:3])
         process = _described(fit, error / size, size, spread.quantile, sample_time or 1.0)
-        if process.mismatch is not None and process.mismatch > _UNLIKE:
-            process = replace(process, dead_time=_UNKNOWN, time_constants=(), resonances=(), lead=None)
-        if gain is None or gain.lower is None or gain.upper is None:
+        if fit.mismatch > _UNLIKE:
+            return replace(process, dead_time=_UNKNOWN, time_constants=(), resonances=(), lead=None)
+        return process
+
+    def with_static_gain(process: Process, output: int, input_: int) -> Process:
+        if gain is None or gain.lower is None or gain.upper is None or process.gain.value is None:
             return process
         static = (float(each[output, input_]) for each in (gain.value, gain.lower, gain.upper))
         return replace(process, gain=Constant(*static))
 
-    return tuple(tuple(pair(output, input_) for input_ in range(len(delay))) for output in range(len(varying)))
+    return tuple(
+        tuple(with_static_gain(pair(output, input_), output, input_) for input_ in range(len(delay)))
+        for output in range(len(varying))
+    )
 
 
 def _simplest(response: _Response, rates: np.ndarray, forms: list[_Form]) -> _Fit:
-    """The first form within the band. If none is, each further parameter must take a third off the sum of squares."""
+    """The first form within the band; but a wide band is no reason to call a slow rise a jump.
+
+    If none is, each further parameter must take a third off the sum of squares.
+    """
     fits: list[_Fit] = []
     for form in forms:
         starts = (_Fit(response, form, np.array(start)) for start in _starts(response, form, rates, fits))
@@ -149,7 +162,11 @@ def _simplest(response: _Response, rates: np.ndarray, forms: list[_Form]) -> _Fi
         fit = min(starts, key=lambda start: start.cost)
         if form.lags or form.pairs or response.integrators:  # A jump has no slope to follow.
             fit = minimise(fit, 25 if len(forms) > 3 else 3, 0.3 + 1e-3 * fit.cost, patience=2)[0]
-        if np.abs(fit.gaps).max() < 2.5 and fit.cost < len(fit.gaps):
+        if (
+            np.abs(fit.gaps).max() < 2.5
+            and fit.cost < len(fit.gaps)
+            and (len(fit.parameters) > 2 or fit.mismatch < 0.1)
+        ):
             return fit
         fits.append(fit)
     return min(fits, key=lambda fit: fit.cost * 1.5 ** len(fit.parameters))
@@ -227,7 +244,7 @@ def _described(fit: _Fit, errors: Array, size: float, quantile: float, period: f
         lead=_interval(values[-1] * period, margins[-1] * period, banded) if form.lead else None,
         integrates=response.integrators > 0,
         integrators=response.integrators,
-        mismatch=float(np.abs(fit.gaps / response.weights).max()),
+        mismatch=fit.mismatch,
     )
 
 

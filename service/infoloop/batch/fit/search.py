@@ -14,6 +14,7 @@ from infoloop.arrays import Array, Indices, Mask
 from infoloop.batch.fit.likelihood import Trial
 from infoloop.batch.fit.noise import Noise
 from infoloop.batch.fit.record import Record, Rest
+from infoloop.batch.fit.residuals import examine, failures
 from infoloop.batch.fit.sections import Sections, without_weakest_mode
 from infoloop.batch.fit.sizes import horizon
 from infoloop.batch.fit.structure import longest_delay, simulated_delay
@@ -31,8 +32,8 @@ SETTLES = 3
 POOR = 0.5
 """A simulation whose error is above this share of the outputs' spread is no evidence that the plant settles."""
 
-_BULK = 0.75
-_HIDDEN = 0.03
+# The persistence of a mode that is the bulk of a response, and the distance from 1 within which noise can hide a pole.
+_BULK, _HIDDEN = 0.75, 0.03
 _ROWS_PER_NOISE_ORDER = 30
 _MOST_NOISE_ORDER = 6
 _MOST_CHANGES = 12
@@ -56,7 +57,8 @@ class Search:
         last = best = self._static()
         rival, misses, rungs = best.score if orders[0] == 0 and self.direct.any() else np.inf, 0, {}
         for order in (*(rung for rung in (1, 2, 3, 4, 6) if rung < orders[0]), *filter(None, orders)):
-            starts = (self._coloured(start).polished(1, self.tolerance) for start in self._starts(order, last))
+            steps = 3 if order == 1 else 1
+            starts = (self._coloured(start).polished(steps, self.tolerance) for start in self._starts(order, last))
             last = min(starts, key=lambda trial: trial.score).polished(25, self.tolerance, rival)
             hopeful = last.score < rival + last.penalty / 2 or last.model.slowest()[0] * len(self.record) < SETTLES
             last = self.improved(last) if hopeful else last
@@ -65,8 +67,11 @@ class Search:
             score = min(trial.score, last.score)
             if order >= orders[0] and score < rival and (rival == np.inf or driven(trial)):
                 best, rival, misses = trial, score, 0
-            elif order >= orders[0] and (misses := misses + 1) == 2:
-                break
+            elif order >= orders[0]:
+                # An order that gains little, where the inputs explain nothing more, counts as two.
+                misses += 1 + (trial.cost > best.cost - (trial.penalty - best.penalty) / 2 and not unexplained(best))
+                if misses >= 2:
+                    break
             progress(order / orders[-1])
         best = self._finished(best)
         while (lower := self._pruned(best, max(orders[0], 1))) is not None:
@@ -207,7 +212,10 @@ class Search:
             yield other.polished(8, self.tolerance, trial.score)
 
     def _retimed(self, trial: Trial) -> Iterator[Trial]:
-        """The dead times that a Gauss-Newton step points to, a third of that step, and one sample of it."""
+        """The dead times that a Gauss-Newton step points to, a third of that step, and one sample of it.
+
+        Last, none for an input whose dead time is far beyond the others', which may be a chance match.
+        """
         if not self.movable.any():
             return
         matrix = trial.products(trial.noise_slopes(), trial.timing())[0]
@@ -217,11 +225,17 @@ class Search:
         step = np.nan_to_num(step)
         step *= self.movable & ((step > 0) | (trial.delay > 0))
         tried, largest = [trial.delay.tolist()], np.abs(step) >= max(np.abs(step).max(), 0.2)
-        for shift in (np.round(step), np.round(step / 3), np.sign(step) * largest):
+        odd = self.movable & (trial.delay > 3 * np.median(trial.delay) + 10)
+        for shift in (np.round(step), np.round(step / 3), np.sign(step) * largest, -trial.delay * odd):
             delay = np.where(shift, np.clip(trial.delay + shift, 0, longest), trial.delay)
             if delay.tolist() not in tried:
                 tried.append(delay.tolist())
                 yield replace(trial, delay=delay.astype(np.int64)).projected().polished(8, self.tolerance, trial.score)
+
+
+def unexplained(trial: Trial) -> bool:
+    """Whether the earlier inputs still explain some of the one-step errors."""
+    return bool(failures(examine(trial.innovations, trial.view))[1].any())
 
 
 def persistence(plant: StateSpace, rows: int) -> float:
