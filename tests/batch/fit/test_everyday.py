@@ -100,6 +100,14 @@ def test_an_angle_that_wraps(turn, low):
     assert gain(result) == pytest.approx(0.02 * turn, rel=0.01)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_shaft_that_turns_mostly_one_way(seed):
+    rng = np.random.default_rng(seed)
+    u = np.repeat(rng.uniform(-0.3, 1, 40), 25)
+    result = fit(np.cumsum(8 * lag(u, 5)) + 0.1 * rng.standard_normal(1000), u)
+    assert (result.order, result.stability, gain(result)) == (2, "integrating", pytest.approx(8, rel=0.001))
+
+
 def test_a_switch_between_levels_a_turn_apart_is_no_angle():
     u = np.arange(400) // 20 % 2 * 1.0
     result = fit(359 * u + 0.01 * np.random.default_rng(0).standard_normal(400), u)

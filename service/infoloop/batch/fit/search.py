@@ -54,16 +54,16 @@ class Search:
 
         A single order is reached by way of the lower ones.
         """
-        last = best = self._static()
+        last = below = best = self._static()
         rival, misses, rungs = best.score if orders[0] == 0 and self.direct.any() else np.inf, 0, {}
         for order in (*(rung for rung in (1, 2, 3, 4, 6) if rung < orders[0]), *filter(None, orders)):
-            steps = 3 if order == 1 else 1
-            starts = (self._coloured(start).polished(steps, self.tolerance) for start in self._starts(order, last))
-            last = min(starts, key=lambda trial: trial.score).polished(25, self.tolerance, rival)
-            hopeful = last.score < rival + last.penalty / 2 or last.model.slowest()[0] * len(self.record) < SETTLES
-            last = self.improved(last) if hopeful else last
-            rungs[order] = trial = self.settled(last)
-            last = last if trial.model.layout.pinned.any() else trial
+            last = self._climbed(order, self._starts(order, last), rival)
+            tried = [self.settled(last)]
+            if below.model.layout.pinned.any():  # Without its bias, an integrator would spend states on a steady ramp.
+                starts = (start for start in self._starts(order, below) if start.model.layout.pinned.any())
+                tried.append(self.settled(self._climbed(order, starts, tried[0].score)))
+            last = last if tried[0].model.layout.pinned.any() else tried[0]
+            rungs[order] = below = trial = min(tried, key=lambda trial: trial.score)
             score = min(trial.score, last.score)
             if order >= orders[0] and score < rival and (rival == np.inf or driven(trial)):
                 best, rival, misses = trial, score, 0
@@ -87,6 +87,13 @@ class Search:
         view = self.record.delayed(self.delay)
         moments = Moments.of(view, 2 * horizon(view, None))
         return Realisation.of(moments, self.direct, "predictor" if self.feedback else "n4sid")
+
+    def _climbed(self, order: int, starts: Iterator[Trial], rival: float) -> Trial:
+        """Polish the most promising start. Its structure is worth changing only if it could then beat `rival`."""
+        tried = (self._coloured(start).polished(3 if order == 1 else 1, self.tolerance) for start in starts)
+        trial = min(tried, key=lambda trial: trial.score).polished(25, self.tolerance, rival)
+        slow = trial.model.slowest()[0] * len(self.record) < SETTLES
+        return self.improved(trial) if slow or trial.score < rival + trial.penalty / 2 else trial
 
     def _starts(self, order: int, lower: Trial) -> Iterator[Trial]:
         """The model of lower order with a slow or a fast pole added; and a subspace model.
@@ -148,7 +155,8 @@ class Search:
             # Heavy tails, such as those of friction, inflate a likelihood ratio by half the kurtosis less 1.
             squares = trial.innovations**2
             inflation = max(np.max(np.nanmean(squares**2, axis=0) / np.nanmean(squares, axis=0) ** 2 - 1) / 2, 1)
-            if not (other.cost - trial.cost) / inflation < trial.penalty - other.penalty:
+            unseen = rate * rows < SETTLES / 10  # No gain could be read from so little of the response.
+            if not (unseen or (other.cost - trial.cost) / inflation < trial.penalty - other.penalty):
                 break
             if other.misfit > 3 * trial.misfit:
                 break
