@@ -63,7 +63,7 @@ def test_the_gradient_is_that_of_the_cost(seed, order, rest, integrates):
     gradient = trial.derivatives[0]
     step = 1e-6 * rng.standard_normal(len(gradient))
     change = (trial.moved(step).cost - trial.moved(-step).cost) / 2
-    assert change == pytest.approx(2 * gradient @ step * 90 / len(trial.view), abs=0.02 * 1e-6 * linalg.norm(gradient))
+    assert change == pytest.approx(2 * gradient @ step * 90 / len(trial.view), abs=0.002 * 1e-6 * linalg.norm(gradient))
 
 
 @quickly

@@ -41,6 +41,8 @@ class Errors:
             assert simulation is not None
             predictor = noise_predictor(np.where(np.isnan(known.x), np.nan, simulation), record)
             one_step = shocks(predictor, simulation, record)
+            if model.stability != "stable":  # Its free run has strayed, so the errors' predictor needs a past.
+                one_step[record.age < min(predictor.order // len(predictor.C), np.median(record.age))] = np.nan
         # What a prediction from k steps back misses is the sum of the k innovations since, through the noise model.
         weights = colouring(predictor).markov(HORIZON)
         k_step, known_steps = one_step.copy(), np.nan_to_num(one_step)

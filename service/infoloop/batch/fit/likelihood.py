@@ -183,7 +183,11 @@ class Trial:
         return replace(self, noise=self.noise.suited(centred, self.view.bounds, order))
 
     def noise_slopes(self) -> Array | None:
-        return self.noise.slopes(self.errors, self.view.bounds) if self.noise.free else None
+        """The derivatives by the noise's parameters, on the scale of the whitened tables."""
+        if not self.noise.free:
+            return None
+        scale = np.exp(-self._solved[2] / (2 * self.view.counts))
+        return self.noise.slopes(self.errors, self.view.bounds) * scale[:, None, None]
 
     def timing(self) -> Array:
         """The derivatives (Dx, T, Du) of the outputs by each dead time, as central differences."""

@@ -98,8 +98,8 @@ class Search:
     def _starts(self, order: int, lower: Trial) -> Iterator[Trial]:
         """The model of lower order with a slow or a fast pole added; and a subspace model.
 
-        A disturbance can stand in for a response that the model lacks. So in an open loop, the last start is first
-        fitted as if there were no disturbance.
+        A disturbance can stand in for a response that the model lacks. So the first order is also fitted as if
+        there were none, and so are B and D of the subspace model in an open loop.
         """
         errors, white = np.nan_to_num(lower.errors).clip(-1e6, 1e6), Noise.white(len(lower.variance))
         directions = np.linalg.eigh(errors @ errors.T)[1].T[::-1]
@@ -177,11 +177,15 @@ class Search:
 
     def _pruned(self, trial: Trial, least: int) -> Trial | None:
         """The model without its weakest mode, if that is better. The climb can pass the true order by a bad start."""
-        if trial.model.order <= least or trial.model.layout.pinned.any():
+        integrators = trial.model.layout.pinned.sum()
+        if trial.model.order <= least or integrators > 1:
             return None
         if (system := without_weakest_mode(trial.model.system, len(self.record))).order < least:
             return None
-        lower = replace(trial, model=Sections.of(system, self.direct).within(trial.model.layout.radius)).projected()
+        model = Sections.of(system, self.direct).within(trial.model.layout.radius)
+        if integrators and model.slowest()[0] > 1e-6:
+            return None
+        lower = replace(trial, model=model.integrating() if integrators else model).projected()
         if not driven(trial):
             return self._coloured(lower).polished(25, self.tolerance)
         lower = lower.polished(8, self.tolerance, trial.score)
