@@ -39,7 +39,7 @@ def better_simulator(
     rival = misfit(view.x - free_run(stabilised(search.realisation.plant(richer)), view, refit_offset=True).outputs)
     far_less = likeliest.misfit * (_INTEGRATOR_OUTDONE if integrates else _OUTDONE)
     outdone = rival < far_less
-    if adequate and likeliest.rest and record.calm and not outdone:
+    if likeliest.rest and record.calm and not outdone:
         return None  # A few steps from rest say too little of other starts to compare the models by.
     if integrates and rival > min(likeliest.misfit, POOR):
         return None

@@ -73,7 +73,7 @@ def find_structure(record: Record, feedthrough: bool | None) -> Structure:
         direct, feedback = False, matter(past, np.append(now, leads), _CERTAIN)
     else:
         # A tie with what is new in a row's input is as often a controller's, so then less proof is needed.
-        direct = matter(past, now, _SIGNIFICANT)
+        direct = matter(past, now, _CERTAIN if record.calm else _SIGNIFICANT)  # A few steps give it only a few rows.
         suspect = direct and added(past, now)[1][:inputs].max() > _FRESH
         feedback = matter(np.append(past, now), leads, 10 * _SIGNIFICANT if suspect else _CERTAIN)
     delay, within = np.zeros(inputs, dtype=np.int64), now[: inputs * (direct and not feedback)]
