@@ -2,8 +2,10 @@
 
 import { deleteButton, downloads, errorPlace } from "../lib/controls.js";
 import { fill, h } from "../lib/dom.js";
+import { clock } from "../lib/format.js";
 import { mayControl, read, request } from "../lib/server.js";
 import { badge, card, heading, notices } from "../lib/widgets.js";
+import { checkCards } from "../views/check.js";
 import { jobView, KINDS } from "../views/job.js";
 
 const VIEW_SECONDS = 600;
@@ -22,6 +24,25 @@ export function jobBadge({ state, progress, error }) {
   return state === "running"
     ? badge(`Running, ${Math.floor(100 * progress)}%`, "good")
     : badge(state === "done" ? "Done" : "Queued");
+}
+
+/** Check a fit's model against a file, which stays on the server only for that long. */
+function checker(path) {
+  const [errors, place] = [errorPlace(), h("div.stack")];
+  async function check(file) {
+    fill(place);
+    const { id } = await request("POST", `/v1/uploads?name=${encodeURIComponent(file.name)}`, file);
+    try {
+      const result = await request("POST", `${path}/check`, { upload: id });
+      fill(place, notices(result.warnings), checkCards({ result, ...result }, clock(result.sample_time)));
+    } finally {
+      await request("DELETE", `/v1/uploads/${id}`);
+    }
+  }
+  const onchange = ({ target }) => target.files.length > 0 && errors.attempt(() => check(target.files[0]));
+  const note = "Choose a file whose columns have the names of the model's inputs and outputs.";
+  const chooser = h("input", { type: "file", "aria-label": "Another log", onchange });
+  return [card({ title: "Check against another log", note }, chooser, errors.element), place];
 }
 
 export async function draw(main, id) {
@@ -54,5 +75,7 @@ export async function draw(main, id) {
   fill(status, badge("Drawing"));
   const files = Object.entries({ "Report (HTML)": "report", "Whole result (JSON)": "result", ...FILES[job.kind] });
   actions.append(...downloads(Object.fromEntries(files.map(([label, file]) => [label, `${path}/${file}`]))));
-  main.replaceChildren(errors.element, jobView(await read(`${path}/view`, VIEW_SECONDS), actions));
+  const view = jobView(await read(`${path}/view`, VIEW_SECONDS), actions);
+  if (job.kind === "fit" && mayControl) view.append(...checker(path));
+  main.replaceChildren(errors.element, view);
 }

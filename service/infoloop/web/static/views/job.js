@@ -3,6 +3,7 @@
 import { h } from "../lib/dom.js";
 import { clock, count, duration, names, sentence } from "../lib/format.js";
 import { card, facts, heading, notices, table } from "../lib/widgets.js";
+import { checkCards, checkFacts } from "./check.js";
 import { fitCards, fitFacts } from "./fit.js";
 import { isaCards, isaFacts } from "./isa.js";
 import { ltiCards, ltiFacts } from "./lti.js";
@@ -13,8 +14,10 @@ export const KINDS = {
   "lti-ica": { title: "Hidden controls", figures: ltiFacts, cards: ltiCards },
 };
 
+const CHECK = { title: "Check of a model", figures: checkFacts, cards: checkCards };
+
 export function jobView(view, actions) {
-  const { title, figures, cards } = KINDS[view.kind];
+  const { title, figures, cards } = KINDS[view.kind] ?? CHECK;
   const time = clock(view.sample_time);
   const pace = view.sample_time ? `, sampled every ${time.span(1)}` : "";
   const top = heading(title, `From ${view.source}${pace}`, actions);
