@@ -57,7 +57,7 @@ class Settings:
     """The steps after its dead time in which a response shows, and feedback can answer it."""
     slow_lag: int = 24
     """The time constant of the low-passed input, which is what stirs a slow mode that a young model lacks."""
-    evidence: int = 4
+    repeats: int = 4
     """An amplitude counts as tested after so many steps at it, since a lone pulse shows little."""
     unanswered: float = 0.5
     """The share of an input's range that is allowed while a limited output may have a dead sensor."""

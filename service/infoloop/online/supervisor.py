@@ -45,7 +45,6 @@ class Supervisor(Stateful):
         self.safety = SafetyFilter(spec, settings, actuators) if spec.limited else None
         self.crossings, self.sensors = Crossings(spec, settings), StuckSensors(settings, spec)
         self.travel = Travel(actuators)
-        self.phase: Phase = "starting"
         self.stuck, self.blind, self.restarts, self.plan_life = -1, 0, 0, 0
 
     def watch(self, learner: Learner, x: Array, t: int, previous: Array) -> Notice | None:
@@ -56,36 +55,32 @@ class Supervisor(Stateful):
         if crossings.check(t, x, learner.origin, monitor):
             safety.back_off(history)
         safety.watch(monitor.recent)
-        self.stuck = self.sensors.first(x, previous, safety.region.box, safety.delays)
+        self.stuck = self.sensors.first(x, previous, safety.region.box, safety.evidence.delays)
+        if self.stuck >= 0:
+            history.interrupt()  # Neither these readings nor the jump that ends them may be learnt.
         self.blind = 0 if history.measured else self.blind + 1
         return crossings.verdict(t) or self._no_response(safety, history.length)
 
     def choose(self, learner: Learner, t: int, previous: Array, ending: bool) -> tuple[Array, Notice | None]:
         """The input to follow `previous`, and what is wrong."""
-        safety, history = self.safety, learner.history
-        self.plan_life = max(self.plan_life - 1, 0)
+        safety, self.plan_life = self.safety, max(self.plan_life - 1, 0)
         if not safety:
-            self.phase = "ending" if ending else "exploring"
             self.designer.advance(t, None, None)
             return 0 * previous if ending else self._explore_freely(learner, t, previous), None
-        first, trouble = safety.region.follow(previous), self._trouble(safety, history)
-        if safety.answered and safety.constraints:
+        if safety.started and safety.constraints:
             self.designer.advance(t, safety.constraints.model, safety.constraints.limits)
-        if ending or trouble or self.blind:
-            self.phase, self.plan_life = "ending" if ending else "recovering", 0
-            return 0 * previous, trouble
-        self.crossings.driven = True
+        first, trouble = safety.region.follow(previous), self._trouble(safety, learner.history)
         plans = Plans(self.designer.horizon.blocking, safety.region.box, self.actuators.change, previous, first)
-        forecast = safety.forecast(history, plans)
-        if not (safety.answered and safety.constraints):
-            self.phase = "starting"
-            probe = self._playable(self.signals.at("probe", t), plans)
-            return safety.admit(probe, forecast, plans) if forecast else probe, None
-        if not forecast:
-            self.phase, self.plan_life = "recovering", 0
-            return 0 * previous, _NO_SAFE_PLAN
-        self.phase = "exploring"
-        return self._explore(learner, t, previous, safety, forecast, plans)
+        forecast = safety.forecast(learner.history, plans)
+        match self._phase(safety, ending, trouble):
+            case "starting":
+                self.crossings.driven, probe = True, self._playable(self.signals.at("probe", t), plans)
+                return safety.admit(probe, forecast, plans) if forecast else probe, None
+            case "exploring" if forecast:
+                self.crossings.driven = True
+                return self._explore(learner, t, previous, safety, forecast, plans)
+        self.plan_life = 0
+        return 0 * previous, trouble
 
     def renew(self, learner: Learner) -> None:
         """Freeze the posteriors anew when they are due."""
@@ -96,7 +91,7 @@ class Supervisor(Stateful):
             self.designer.forget()
             if safety:
                 safety.constraints, safety.next_renewal = None, 0
-        if not safety or (safety.answered and safety.constraints):
+        if not safety or safety.started:
             self.designer.renew(learner.model, learner.history, learner.stated)
         if safety:
             limits = self.crossings.limits - learner.origin
@@ -105,33 +100,41 @@ class Supervisor(Stateful):
     def warnings(self, origin: Array) -> tuple[Notice, ...]:
         """When and how far the outputs have crossed their limits, and where they would run away."""
         found = self.crossings.warnings()
-        for i, level in enumerate(self.safety.runaway if self.safety else ()):
+        for i, level in enumerate(self.safety.evidence.runaway if self.safety else ()):
             if level:
                 gain = f"the gain of output {self.spec.outputs[i].name!r} rises as if it would run away"
                 levels = f"near {origin[i] + level:.4g}, so it is kept short of {origin[i] + level / 2:.4g}"
                 found += (Notice("runaway", f"{gain} {levels}"),)
         return found
 
+    def _phase(self, safety: SafetyFilter, ending: bool, trouble: Notice | None) -> Phase:
+        if ending:
+            return "ending"
+        if trouble or self.blind:
+            return "recovering"
+        return "exploring" if safety.started else "starting"
+
     def _trouble(self, safety: SafetyFilter, history: History) -> Notice | None:
         if crossing := self.crossings.present:
             return Notice("limit_crossed", f"{crossing}; {_PAUSED} until it is back")
-        if self.blind > 1:
-            return _BLIND
         if self.stuck >= 0:
             name = self.spec.outputs[self.stuck].name
             return Notice("stuck_sensor", f"output {name!r} has stopped changing, so {_PAUSED}; check its sensor")
+        if self.blind > 1:
+            return _BLIND
         # The model's low-passed channels must forget the gap too.
         settled = safety.constraints.model.depth + self.settings.slow_lag if safety.constraints else 0
-        return _AFTER_GAP if history.known < settled else None
+        if history.known < settled:
+            return _AFTER_GAP
+        return _NO_SAFE_PLAN if safety.started and safety.constraints and not safety.constraints.rows else None
 
     def _no_response(self, safety: SafetyFilter, row: int) -> Notice | None:
         """Where some output has stirred, the plant is alive, and a weak effect gets longer to show."""
-        s, region = self.settings, safety.region
-        if not region.exhausted or row - region.exhausted < region.longest_wait + (
-            2 * s.memory if safety.stirred else s.slow_lag
-        ):
+        s, region, evidence = self.settings, safety.region, safety.evidence
+        patience = region.longest_wait + (2 * s.memory if evidence.stirred else s.slow_lag)
+        if not region.exhausted or row < region.exhausted + patience:
             return None
-        name = self.spec.outputs[self.spec.limited_outputs()[safety.alive.argmin()]].name
+        name = self.spec.outputs[self.spec.limited_outputs()[evidence.alive.argmin()]].name
         remedy = "check its sensor and the wiring, or remove its limits if the inputs do not affect it"
         return Notice("no_response", f"output {name!r} has not answered inputs of half their range; {remedy}")
 

@@ -14,6 +14,7 @@ import numpy as np
 from infoloop.arrays import Array, kernel
 from infoloop.online.estimation.history import History
 from infoloop.online.safety.actuators import Actuators
+from infoloop.online.safety.evidence import Evidence
 from infoloop.online.settings import Settings
 from infoloop.online.snapshot import Stateful
 
@@ -42,20 +43,16 @@ class TrustRegion(Stateful):
         """Add the last input. Returns the next ones, (2, inputs), that keep v inside on their way to rest."""
         return _next_inputs(self.low_pass, previous, self.radius, self.actuators.change, self.settings.slow_lag)
 
-    def renew(self, history: History, limits: Array, dead_times: Array, alive: bool, gains: Array | None) -> None:
-        """Weigh the evidence again.
-
-        `dead_times`, (limited outputs, inputs), are infinite where no effect has shown. `alive` says that every limited
-        output has answered beyond doubt. `gains` are the peaks of each input's impulse response, in rooms, and are
-        None unless the model is good.
-        """
-        s, grid, answered = self.settings, self.actuators.grid, np.isfinite(dead_times).any(axis=0)
+    def renew(self, history: History, limits: Array, evidence: Evidence, gains: Array | None) -> None:
+        """`gains` are the peaks of each input's impulse response, in rooms, and are None unless the model is good."""
+        s, grid, dead_times = self.settings, self.actuators.grid, evidence.dead_times
+        answered = np.isfinite(dead_times).any(axis=0)
         waits = np.minimum(dead_times.min(axis=0) + s.rise, self.longest_wait)
         x, u, step = history.x(history.keep), history.u(history.keep), np.maximum(s.increment, grid)
         # The plant may have started away from its equilibrium, so until it answers only the recent rows count.
         recent = history.keep if answered.any() else 2 * self.longest_wait
-        tested, swings = _tested(u[-recent - s.slow_lag :], waits, s.evidence), _swings(x, limits)
-        slow = _tested_low_pass(u, int(waits.max()) + s.slow_lag, s.slow_lag, s.evidence)
+        tested, swings = _tested(u[-recent - s.slow_lag :], waits, s.repeats), _swings(x, limits)
+        slow = _tested_low_pass(u, int(waits.max()) + s.slow_lag, s.slow_lag, s.repeats)
         if answered.any():
             tested = self.tested = np.maximum(self.tested, tested)
             slow = self.tested_slow = np.maximum(self.tested_slow, slow)
@@ -75,7 +72,8 @@ class TrustRegion(Stateful):
             step = np.maximum(step, np.minimum(tested - self.silent, s.exposure / (gains * waits + 1e-100)))
             amplitude, slow_growth = tested + step, max(s.starting_fill / swings.max(), s.least_growth)
         amplitude = np.minimum(amplitude, np.minimum(s.most_growth * tested, tested + step))
-        self._set(amplitude, min(slow_growth, s.most_growth) * slow, 1.0 if alive else s.unanswered, history.length)
+        share = 1.0 if evidence.alive.all() else s.unanswered
+        self._set(amplitude, min(slow_growth, s.most_growth) * slow, share, history.length)
 
     def back_off(self, history: History) -> None:
         """From now on, keep below the inputs that can have led to the present outputs."""
@@ -109,24 +107,24 @@ def _swings(x: Array, limits: Array) -> Array:
 
 
 @kernel
-def _tested(u: Array, waits: Array, evidence: int) -> Array:
-    """The amplitudes, below rest and above it, that each input reached `evidence` times before its wait began."""
-    largest, tested = np.zeros((2, evidence)), np.empty((2, u.shape[1]))
+def _tested(u: Array, waits: Array, repeats: int) -> Array:
+    """The amplitudes, below rest and above it, that each input reached `repeats` times before its wait began."""
+    largest, tested = np.zeros((2, repeats)), np.empty((2, u.shape[1]))
     for j in range(u.shape[1]):
         largest[:] = 0
         for t in range(len(u) - int(waits[j])):
             side, size = int(u[t, j] > 0), abs(u[t, j])
             if size > largest[side, -1]:
-                for rank in range(evidence):
+                for rank in range(repeats):
                     largest[side, rank], size = max(largest[side, rank], size), min(largest[side, rank], size)
         tested[0, j], tested[1, j] = largest[0, -1], largest[1, -1]
     return tested
 
 
 @kernel
-def _tested_low_pass(u: Array, wait: int, lag: int, evidence: int) -> Array:
-    """The largest low-passed value that each input held for about `evidence` steps before the wait began."""
-    tested, slow, quick = np.zeros(u.shape[1]), 1 / lag, 1 / evidence
+def _tested_low_pass(u: Array, wait: int, lag: int, repeats: int) -> Array:
+    """The largest low-passed value that each input held for about `repeats` steps before the wait began."""
+    tested, slow, quick = np.zeros(u.shape[1]), 1 / lag, 1 / repeats
     for j in range(u.shape[1]):
         low_pass = held = 0.0
         for t in range(len(u) - wait):
