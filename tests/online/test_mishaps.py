@@ -144,7 +144,7 @@ def test_a_heater_whose_sensor_sticks_does_not_get_full_power(step, stuck_at):
 def test_exploring_resumes_when_a_stuck_sensor_comes_back():
     for seed in range(5):
         log = run(replace(HEATER, seed=seed), 1100, seed=seed, sensor=lambda t, x: [15.0] if 400 <= t < 600 else x)
-        assert "stuck_sensor" in notices(log)
+        assert not log.u[500:600].any()
         assert log.x[900:].max() > 15
         assert log.x.max() < 33
 

@@ -22,8 +22,8 @@ class Settings:
     reserve: float = 0.02
     """The room that is kept free however exact the model seems."""
     nonlinear_reserve: float = 0.06
-    """The same on a plant that is not linear, where a new level brings an error that no backtest has seen."""
-    far_margin: float = 0.4
+    """The same on a plant that is not linear; and it is added where an output has not been, in case it is not."""
+    far_margin: float = 0.3
     """The most room that a distant prediction's margin takes. An integrator's would otherwise grow without end."""
     divergence: float = 2.5
     """The horizon ends where the impulse response has grown so many times, as that of a falsely unstable model does."""
@@ -46,7 +46,7 @@ class Settings:
     most_growth: float = 10.0
     """A response that was hidden in the noise may be this much larger without reaching a limit."""
     least_growth: float = 2.0
-    """On a linear plant a fast mode that fills the room must not keep the low-passed input from growing."""
+    """Once there is a model, a fast mode that fills the room must not keep the low-passed input from growing."""
     starting_fill: float = 0.5
     """The room that the probe aims to fill. The rest is for resonances and slow modes, which go on building up."""
     nonlinear_fill: float = 0.7

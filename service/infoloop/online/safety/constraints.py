@@ -76,7 +76,7 @@ class ChanceConstraints(Stateful):
         lowest, highest = np.minimum(x.min(axis=0), 0), np.maximum(x.max(axis=0), 0)
         room = np.maximum(np.minimum(limits[1] - lowest, highest - limits[0]), highest - lowest) + 1e-200
         self.room = np.minimum(room, (limits[1] - limits[0]) / 2)[limited]
-        self.swing = (highest - lowest)[limited] / self.room
+        self.seen = np.array([lowest, highest])[:, limited] / self.room
 
     @property
     def rows(self) -> Rows | None:
@@ -115,7 +115,8 @@ class ChanceConstraints(Stateful):
         noise = np.take_along_axis(variance, np.minimum(times[:, None], uncorrected), axis=0)
         limits = self.limits[:, limited] / self.room
         # The reserve must leave room for the first reading, where a plant that starts near a limit will rest again.
-        limits += np.minimum(self.reserve, s.back_off * np.abs(limits)) * [[1], [-1]]
+        reserve = self.reserve + s.nonlinear_reserve * np.clip((limits - self.seen) * [[-1], [1]], 0, 1)
+        limits += np.minimum(reserve, s.back_off * np.abs(limits)) * [[1], [-1]]
         return Rows(
             free=np.ascontiguousarray(free.reshape(len(free), -1)),
             forced=np.ascontiguousarray(forced.reshape(len(forced), -1)),

@@ -59,19 +59,18 @@ class TrustRegion(Stateful):
         self.silent = np.where(answered, np.minimum(self.silent, tested), np.inf)
         if not answered.any():
             amplitude = tested * s.starting_fill / _swings(history.x(recent), limits).max()
-            slow_growth = max(s.starting_fill / swings.max(), 1)
         elif gains is None:
             # The peak is the work of the inputs before it, and on a curve it may go with their square.
-            fills = np.maximum(swings, (x[:, None] / np.where(limits * _SIDES > 0, limits, np.inf)).max(axis=(1, 2)))
+            fills = _fills(x, limits) if (limits * _SIDES > 0).all() else swings
             growth = s.nonlinear_fill / fills.max()
             cause = np.abs(u[: len(u) - len(x) + fills.argmax() + 1]).max(axis=0, initial=0)
             amplitude = np.minimum(growth * tested, np.maximum(np.sqrt(growth) * cause, tested))
-            slow_growth = max(growth, 1)
         else:
             # Just beyond a dead band the model's gain is too low, so the way beyond it at most doubles.
             step = np.maximum(step, np.minimum(tested - self.silent, s.exposure / (gains * waits + 1e-100)))
-            amplitude, slow_growth = tested + step, max(s.starting_fill / swings.max(), s.least_growth)
+            amplitude = tested + step
         amplitude = np.minimum(amplitude, np.minimum(s.most_growth * tested, tested + step))
+        slow_growth = max(s.starting_fill / swings.max(), s.least_growth if answered.any() else 1)
         share = 1.0 if evidence.alive.all() else s.unanswered
         self._set(amplitude, min(slow_growth, s.most_growth) * slow, share, history.length)
 
@@ -92,6 +91,12 @@ class TrustRegion(Stateful):
         if share == 1 or not self.exhausted:
             reached = share < 1 and (amplitude + grid >= most).all() and (radius >= share).all()
             self.exhausted = row if reached else 0
+
+
+def _fills(x: Array, limits: Array) -> Array:
+    """Each row's farthest output from its first reading, in rooms. A side with no limit has the other's room."""
+    rooms = np.where(np.isfinite(limits), limits, -limits[::-1])
+    return np.maximum((x[:, None] / rooms).max(axis=(1, 2)), 1e-9)
 
 
 @kernel
