@@ -120,7 +120,7 @@ def test_a_deleted_session_refuses_an_open_socket(server):
 
 
 def test_any_sequence_of_messages_leaves_exactly_the_acknowledged_steps(server):
-    numbers = st.floats(-1e100, 1e100)
+    numbers, overrides = st.floats(-1e100, 1e100), st.none() | st.floats(-84, 84)
     anything = st.recursive(st.none() | st.booleans() | st.floats() | st.integers() | st.text(), st.lists, max_leaves=4)
 
     class Protocol(RuleBasedStateMachine):
@@ -128,7 +128,11 @@ def test_any_sequence_of_messages_leaves_exactly_the_acknowledged_steps(server):
             super().__init__()
             self.loop, self.reply = Loop(server, model={}), None
 
-        @rule(x=st.lists(st.none() | numbers, min_size=2, max_size=2), applied=st.none() | numbers, gap=st.booleans())
+        @rule(applied=numbers.filter(lambda value: abs(value) > 84))
+        def absurd_read_back(self, applied):
+            assert self.loop.send({"t": len(self.loop.x), "x": [0, 0], "applied": [applied]}).status_code == 422
+
+        @rule(x=st.lists(st.none() | numbers, min_size=2, max_size=2), applied=overrides, gap=st.booleans())
         def step(self, x, applied, gap):
             fields = {"applied": [applied]} if applied is not None and self.loop.u else {}
             self.reply = self.loop.step(x=x, gap=gap, **fields)

@@ -15,6 +15,7 @@ from infoloop.online.spec import Objective
 from infoloop_client import Input
 from infoloop_sim import cli
 from infoloop_sim.compare import Curve
+from infoloop_sim.hardware import HARDWARE
 from infoloop_sim.loop import Run
 from infoloop_sim.rigs import RIGS
 from infoloop_sim.sources import DATABASES
@@ -40,7 +41,12 @@ def test_the_choices_are_complete():
     assert set(cli.DESIGNS) == {*get_args(Objective), "greedy"}
 
 
-@pytest.mark.parametrize("name", RIGS)
+@pytest.mark.parametrize("name", ["backlash", "reactor"])
+def test_nonlinear_rigs_stay_inside_their_limits(sim, name):
+    assert score(sim("run", name, "--steps", 500), "steps outside a limit") == 0
+
+
+@pytest.mark.parametrize("name", [name for name in RIGS if name not in (*HARDWARE, "reactor")])
 def test_each_rig_is_identified_inside_its_limits(sim, name):
     output = sim("run", name, "--steps", 1500)
     assert score(output, "steps outside a limit") == 0

@@ -103,6 +103,8 @@ class SafetyFilter(Stateful):
             self.spec, s, model, blocking, history, limits, reserve, evidence.nonlinear
         )
         # Errors beyond what the outputs did at all are those of a model that exploded, and say nothing of this one.
-        self.worst_errors = np.minimum(self.worst_errors * (old.room / new.room if old else 0), np.ptp(new.seen, axis=0) / 2)
+        self.worst_errors = np.minimum(
+            self.worst_errors * (old.room / new.room if old else 0), np.ptp(new.seen, axis=0) / 2
+        )
         if new.rows:
             evidence.add_dead_times(new.rows.dead_times)
