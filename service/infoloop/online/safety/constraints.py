@@ -93,19 +93,8 @@ class ChanceConstraints(Stateful):
         model, s, room, risk = self.model, self.settings, self.room[:, None], self.spec.design.risk
         dense = near + s.slow_lag
         times = self._times(limited, dense)
-        table, steps = [], []
-        for free, response in model.predictors(
-            limited, times, s.draws, np.random.default_rng([self.spec.seed, self.made])
-        ):
-            table.append(np.concatenate([free, self.blocking.effect(response, times)], axis=2))
-            steps.append(response[:dense])
-        weights = np.append(1, np.full(s.draws, s.draws**-0.5))[:, None, None, None] / room
-        predictions, responses = np.moveaxis(weights * table, -1, 0), weights * steps
-        # A spread grows on for as long as the response of an integrator lasts, though new data will have come by then.
-        held = min(np.searchsorted(times, dense + s.slow_lag), len(times) - 1)
-        predictions[:, 1:, held:] = predictions[:, 1:, held, None]
-        free, forced = np.split(predictions.reshape(len(predictions), s.draws + 1, -1), [len(model.root)])
-        power, step = (forced**2).sum(axis=0), responses.cumsum(axis=1) ** 2
+        free, forced, responses = self._tabulate(limited, times, dense)
+        power, step = np.einsum("pmr,pmr->mr", forced, forced), responses.cumsum(axis=1) ** 2
         clear = step[0] > s.significance**2 * step[1:].sum(axis=0)
         dead_times = np.where(clear.any(axis=0), clear.argmax(axis=0), np.inf)
         noise_response = model.noise_response(limited, near) / room
@@ -118,9 +107,9 @@ class ChanceConstraints(Stateful):
         reserve = self.reserve + s.nonlinear_reserve * np.clip((limits - self.seen) * [[-1], [1]], 0, 1)
         limits += np.minimum(reserve, s.back_off * np.abs(limits)) * [[1], [-1]]
         return Rows(
-            free=np.ascontiguousarray(free.reshape(len(free), -1)),
-            forced=np.ascontiguousarray(forced.reshape(len(forced), -1)),
-            effect=np.ascontiguousarray(forced[:, 0] * (power[0] > s.certainty * power[1:].sum(axis=0))),
+            free=free.reshape(len(free), -1),
+            forced=forced.reshape(len(forced), -1),
+            effect=forced[:, 0] * (power[0] > s.certainty * power[1:].sum(axis=0)),
             limits=np.ascontiguousarray(np.tile(limits, len(times))),
             quantile=-float(stdtrit(s.draws, risk)),
             noise=stdtrit(model.freedom, risk) ** 2 * noise,
@@ -129,6 +118,22 @@ class ChanceConstraints(Stateful):
             dead_times=dead_times,
             gains=np.abs(responses[0]).max(axis=(0, 1)),
         )
+
+    def _tabulate(self, limited: Indices, times: Indices, dense: int) -> tuple[Array, Array, Array]:
+        """`free` and `forced`, with an axis for the models; and their impulse responses over the `dense` times."""
+        model, s, size = self.model, self.settings, len(self.model.root)
+        table = np.empty((size + self.blocking.count * model.inputs, s.draws + 1, len(times), len(limited)))
+        responses = np.empty((s.draws + 1, dense, len(limited), model.inputs))
+        rng = np.random.default_rng([self.spec.seed, self.made])
+        for k, (free, response) in enumerate(model.predictors(limited, times, s.draws, rng)):
+            scale = self.room[:, None] * (s.draws**0.5 if k else 1)
+            table[:, k] = (np.concatenate([free, self.blocking.effect(response, times)], 2) / scale).transpose(2, 0, 1)
+            responses[k] = response[:dense] / scale
+        # An integrator's spread would grow for as long as its response lasts, though new data will have come by then.
+        held = min(np.searchsorted(times, dense + s.slow_lag), len(times) - 1)
+        table[:, 1:, held:] = table[:, 1:, held, None]
+        table = table.reshape(len(table), s.draws + 1, -1)
+        return table[:size], table[size:], responses
 
     def _times(self, limited: Indices, dense: int) -> Indices:
         """Every step at first, and then ever fewer."""
