@@ -52,7 +52,10 @@ class TrustRegion(Stateful):
         # The plant may have started away from its equilibrium, so until it answers only the recent rows count.
         recent = history.keep if answered.any() else 2 * self.longest_wait
         tested, swings = _tested(u[-recent - s.slow_lag :], waits, s.repeats), _swings(x, limits)
-        slow = _tested_low_pass(u, int(waits.max()) + s.slow_lag, s.slow_lag, s.repeats)
+        slow, held = (
+            _tested_low_pass(u, int(waits.max()) + s.slow_lag, s.slow_lag, steps)
+            for steps in (s.repeats, s.slow_lag // 2)
+        )
         if answered.any():
             tested = self.tested = np.maximum(self.tested, tested)
             slow = self.tested_slow = np.maximum(self.tested_slow, slow)
@@ -70,9 +73,12 @@ class TrustRegion(Stateful):
             step = np.maximum(step, np.minimum(tested - self.silent, s.exposure / (gains * waits + 1e-100)))
             amplitude = tested + step
         amplitude = np.minimum(amplitude, np.minimum(s.most_growth * tested, tested + step))
-        slow_growth = max(s.starting_fill / swings.max(), s.least_growth if answered.any() else 1)
+        # Only a value that was held has shown what a slow mode does, and so earns more than the least growth.
+        radius = np.maximum(
+            min(s.starting_fill / swings.max(), s.most_growth) * held, (s.least_growth if answered.any() else 1) * slow
+        )
         share = 1.0 if evidence.alive.all() else s.unanswered
-        self._set(amplitude, min(slow_growth, s.most_growth) * slow, share, history.length)
+        self._set(amplitude, radius, share, history.length)
 
     def back_off(self, history: History) -> None:
         """From now on, keep below the inputs that can have led to the present outputs."""
@@ -127,9 +133,9 @@ def _tested(u: Array, waits: Array, repeats: int) -> Array:
 
 
 @kernel
-def _tested_low_pass(u: Array, wait: int, lag: int, repeats: int) -> Array:
-    """The largest low-passed value that each input held for about `repeats` steps before the wait began."""
-    tested, slow, quick = np.zeros(u.shape[1]), 1 / lag, 1 / repeats
+def _tested_low_pass(u: Array, wait: int, lag: int, steps: int) -> Array:
+    """The largest low-passed value that each input held for about so many `steps` before the wait began."""
+    tested, slow, quick = np.zeros(u.shape[1]), 1 / lag, 1 / steps
     for j in range(u.shape[1]):
         low_pass = held = 0.0
         for t in range(len(u) - wait):
