@@ -35,7 +35,8 @@ def test_a_session_is_created_by_keyboard_and_its_snippet_runs(visit, server, cl
     snippet = page.get_by_role("group", name="Python code").inner_text()
     spec = client.attach(page.url.rpartition("/")[2]).status().spec
     assert (spec["name"], spec["sample_time"]) == ("bench 4", None)
-    assert spec["inputs"] == [{"name": "voltage", "min": -12, "max": 12, "rest": 0, "max_change": 6}]
+    unset = {"resolution": None, "max_travel": None}
+    assert spec["inputs"] == [{"name": "voltage", "min": -12, "max": 12, "rest": 0, "max_change": 6} | unset]
     assert spec["outputs"] == [
         {"name": "current", "min": None, "max": 100},
         {"name": "speed", "min": None, "max": None},

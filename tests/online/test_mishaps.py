@@ -141,6 +141,27 @@ def test_a_heater_whose_sensor_sticks_does_not_get_full_power(step, stuck_at):
     assert log.replies[-1].notice.code == "stuck_sensor"
 
 
+@pytest.mark.parametrize("at", [40, 80, 100, 150, 260, 300, 350, 400, 700])
+def test_a_noisy_sensor_that_freezes_is_named_soon_and_spoils_nothing(at):
+    readings = []
+
+    def sensor(t, x):
+        readings.append(x if t <= at else readings[-1])
+        return readings[-1]
+
+    log = run(HEATER, at + 400, sensor=sensor)
+    assert log.x.max() < 33
+    assert {reply.notice.code for reply in log.replies[at + 40 :]} == {"stuck_sensor"}
+    assert at < 260 or impulse_error(HEATER, log.model().F, log.model().B) < 0.2
+
+
+@pytest.mark.parametrize("value", [38, 60])
+def test_a_lone_glitch_near_the_limit_never_ends_a_session(value):
+    for at in range(250, 500, 25):
+        log = run(HEATER, at + 20, sensor=lambda t, x, at=at: [value] if t == at else x)
+        assert (log.replies[-1].status, log.experiment.warnings) == ("running", ())
+
+
 def test_exploring_resumes_when_a_stuck_sensor_comes_back():
     for seed in range(5):
         log = run(replace(HEATER, seed=seed), 1100, seed=seed, sensor=lambda t, x: [15.0] if 400 <= t < 600 else x)

@@ -195,9 +195,9 @@ def _print_status(status: Status) -> None:
         "steps": status.t,
         "relative error": _percent(status.relative_error),
         "information": None if status.information is None else f"{status.information:.4g}",
-        "limit crossings": status.crossings,
+        "steps outside a limit": status.crossings,
         "warning": "; ".join(warning.message for warning in status.warnings) or None,
-        "travel": ", ".join(f"{channel['name']} {distance:.4g}" for channel, distance in travel) or None,
+        "total travel": ", ".join(f"{channel['name']} {distance:.4g}" for channel, distance in travel) or None,
     }
     for label, value in lines.items():
         if value is not None:

@@ -55,7 +55,9 @@ class Supervisor(Stateful):
         if crossings.check(t, x, learner.origin, monitor):
             safety.back_off(history)
         safety.watch(monitor.recent)
-        self.stuck = self.sensors.first(x, previous, safety.region.box, safety.evidence.delays)
+        self.stuck = self.sensors.first(
+            x, previous, safety.region.effort(previous), safety.evidence.delays, monitor.surprise
+        )
         if self.stuck >= 0:
             history.interrupt()  # Neither these readings nor the jump that ends them may be learnt.
         self.blind = 0 if history.measured else self.blind + 1

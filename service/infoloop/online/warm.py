@@ -11,7 +11,7 @@ def warm_up() -> None:
     rng = np.random.default_rng(0)
     stepped = {"resolution": 1 / 64}
     for limit, design, actuator, steps in (
-        (1.0, {}, {}, 160),
+        (1.0, {}, {}, 200),
         (None, {}, stepped, 30),
         (None, {"objective": "paper"}, {}, 50),
     ):
@@ -23,5 +23,6 @@ def warm_up() -> None:
             "stop": {"max_steps": steps},
         }
         experiment, x = Experiment(SessionSpec.model_validate(spec)), 0.0
-        for drive in rng.normal(0, 0.01, steps):
+        # A late disturbance makes the filter cut in.
+        for drive in rng.normal(0, 0.01, steps) + 0.15 * (np.arange(steps) > 130):
             x = 0.8 * x + sum(experiment.step([x]).u) + drive

@@ -107,7 +107,8 @@ class InnovationMonitor(Stateful):
         place = history.rows[history.now - 1, : len(self.last)]
         stand_in, place[:] = place.copy(), suspect[0]
         self._judge(history, judge)
-        if self.surprise < without or without > 0.3 * self.suspicion:
+        ordinary = self.settings.suspicion / self.settings.gate
+        if max(self.surprise, ordinary) < without or without > 0.3 * self.suspicion:
             history.vouch_for_previous()
             self.recent[1] = suspect[1]
             self._alarm(history.length - 1, judge)

@@ -11,20 +11,24 @@ from infoloop.online.spec import SessionSpec
 
 
 class StuckSensors(Stateful):
-    """A reading is stuck once it has repeated exactly under twice the effort that it lately took to change it.
+    """A reading is stuck once it has repeated exactly under more effort than twice its usual repeats could hold.
 
-    Effort is the input's power, as a share of the most that is allowed, summed over the repeats. So an encoder that
-    stands because the input rests is never stuck.
+    Effort is summed with its sign, and only inputs that are known to move the plant make any. So an encoder that
+    stands at rest, under a dither or by friction is never stuck. A sensor whose noise has never let it repeat for long is
+    stuck after a few repeats, if an input or the model gave it any cause to move.
     """
 
     def __init__(self, settings: Settings, spec: SessionSpec) -> None:
-        self.settings, self.spec, outputs = settings, spec, len(spec.outputs)
-        self.last, self.effort, self.usual = np.full(outputs, np.nan), np.zeros(outputs), np.zeros(outputs)
+        self.settings, self.spec = settings, spec
+        # For each output: its last reading, and how often that has changed. The present repeats' number, effort and
+        # cause to move. The most repeats before, and the most lately under effort.
+        self.table = np.zeros((len(spec.outputs), 7))
 
-    def first(self, x: Array, u: Array, box: Array, dead_times: Array) -> int:
-        """Take a measurement, and the input before it. Returns the first limited output that is stuck, or -1."""
-        state = self.last, self.effort, self.usual
-        return _first(*state, x, u, box, dead_times, self._watched, self.settings.rise, 1 - 1 / self.settings.memory)
+    def first(self, x: Array, u: Array, effort: float, delays: Array, surprise: float) -> int:
+        """Take a measurement, and the input before it with its `effort`. Returns the first stuck output, or -1."""
+        s = self.settings
+        cause = any(u.tolist()) or surprise * s.gate > s.certainty
+        return _first(self.table, self._watched, x, effort, delays, cause, s.rise, s.slow_lag, 1 - 1 / s.memory)
 
     @cached_property
     def _watched(self) -> Indices:
@@ -33,26 +37,28 @@ class StuckSensors(Stateful):
 
 @kernel
 def _first(
-    last: Array,
-    effort: Array,
-    usual: Array,
-    x: Array,
-    u: Array,
-    box: Array,
-    dead_times: Array,
+    table: Array,
     watched: Indices,
-    rise: int,
+    x: Array,
+    power: float,
+    delays: Array,
+    moved: bool,
+    few: int,
+    many: int,
     fading: float,
 ) -> int:
-    power, stuck = 0.0, -1
-    for j in range(len(u)):
-        power = max(power, min(abs(u[j]) / max(-box[0, j], box[1, j]), 1.0) ** 2)
+    found = -1
     for row, i in enumerate(watched):
-        most = 2 * (usual[i] + rise) + dead_times[row]
-        if x[i] == last[i]:
-            effort[i] += power
-        elif not np.isnan(x[i]):
-            last[i], effort[i], usual[i] = x[i], 0.0, max(effort[i] if effort[i] <= most else 0.0, fading * usual[i])
-        if stuck < 0 and effort[i] > most:
-            stuck = i
-    return stuck
+        last, changes, repeats, effort, cause, longest, usual = table[i]
+        if x[i] == last:
+            repeats, effort, cause = repeats + 1, effort + power, max(cause, 1.0 * moved)
+        noisy = changes >= many and longest < few
+        stuck = abs(effort) > 2 * (usual + few) + delays[row] or (noisy and cause > 0 and repeats > 2 * (longest + few))
+        if x[i] != last and not np.isnan(x[i]):
+            if not stuck:
+                longest, usual = max(longest, repeats), max(repeats if effort else 0.0, fading * usual)
+            last, changes, repeats, effort, cause, stuck = x[i], changes + 1, 0.0, 0.0, 0.0, False
+        for k, value in enumerate((last, changes, repeats, effort, cause, longest, usual)):
+            table[i, k] = value
+        found = i if stuck and found < 0 else found
+    return found

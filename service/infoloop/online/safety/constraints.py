@@ -130,10 +130,10 @@ class ChanceConstraints(Stateful):
             table[:, k] = (np.concatenate([free, self.blocking.effect(response, times)], 2) / scale).transpose(2, 0, 1)
             responses[k] = response[:dense] / scale
         # An integrator's spread would grow for as long as its response lasts, though new data will have come by then.
-        held = min(np.searchsorted(times, dense + s.slow_lag), len(times) - 1)
+        held = min(int(np.searchsorted(times, dense + s.slow_lag)), len(times) - 1)
         table[:, 1:, held:] = table[:, 1:, held, None]
-        table = table.reshape(len(table), s.draws + 1, -1)
-        return table[:size], table[size:], responses
+        free, forced = np.split(table.reshape(len(table), s.draws + 1, -1), [size])
+        return free, forced, responses
 
     def _times(self, limited: Indices, dense: int) -> Indices:
         """Every step at first, and then ever fewer."""

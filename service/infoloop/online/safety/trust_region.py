@@ -43,6 +43,10 @@ class TrustRegion(Stateful):
         """Add the last input. Returns the next ones, (2, inputs), that keep v inside on their way to rest."""
         return _next_inputs(self.low_pass, previous, self.radius, self.actuators.change, self.settings.slow_lag)
 
+    def effort(self, u: Array) -> float:
+        """The signed power of the strongest input beyond its silent amplitude, as a share of the most that it has."""
+        return _effort(u, self.box, self.silent)
+
     def renew(self, history: History, limits: Array, evidence: Evidence, gains: Array | None) -> None:
         """`gains` are the peaks of each input's impulse response, in rooms, and are None unless the model is good."""
         s, grid, dead_times = self.settings, self.actuators.grid, evidence.dead_times
@@ -103,6 +107,16 @@ def _fills(x: Array, limits: Array) -> Array:
     """Each row's farthest output from its first reading, in rooms. A side with no limit has the other's room."""
     rooms = np.where(np.isfinite(limits), limits, -limits[::-1])
     return np.maximum((x[:, None] / rooms).max(axis=(1, 2)), 1e-9)
+
+
+@kernel
+def _effort(u: Array, box: Array, silent: Array) -> float:
+    power = 0.0
+    for j in range(len(u)):
+        share = min(abs(u[j]) / max(-box[0, j], box[1, j]), 1.0) ** 2
+        if abs(u[j]) >= silent[int(u[j] > 0), j] and share > abs(power):
+            power = share if u[j] > 0 else -share
+    return power
 
 
 @kernel
