@@ -14,8 +14,8 @@ class StuckSensors(Stateful):
     """A reading is stuck once it has repeated exactly under more effort than twice its usual repeats could hold.
 
     Effort is summed with its sign, and only inputs that are known to move the plant make any. So an encoder that
-    stands at rest, under a dither or by friction is never stuck. A sensor whose noise has never let it repeat for long is
-    stuck after a few repeats, if an input or the model gave it any cause to move.
+    stands at rest, under a dither or by friction is never stuck. A sensor whose noise has never let it repeat for long
+    is stuck after a few repeats, if an input or the model gave it any cause to move.
     """
 
     def __init__(self, settings: Settings, spec: SessionSpec) -> None:
