@@ -14,6 +14,9 @@ from scipy.linalg import lstsq
 from infoloop.arrays import Array
 from infoloop.batch.nonlinear import kernels
 
+FAR = 1e6
+"""Where a limit lies that the data do not show."""
+
 _NONE, _ONE = np.empty(0), np.ones(1)
 
 

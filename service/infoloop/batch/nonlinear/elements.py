@@ -7,7 +7,17 @@ import numpy as np
 from scipy.special import stdtrit
 
 from infoloop.arrays import Array
-from infoloop.batch.nonlinear.blocks import Backlash, Curve, DeadBand, Feedback, Friction, Integrator, Limit, Saturation
+from infoloop.batch.nonlinear.blocks import (
+    FAR,
+    Backlash,
+    Curve,
+    DeadBand,
+    Feedback,
+    Friction,
+    Integrator,
+    Limit,
+    Saturation,
+)
 from infoloop.batch.nonlinear.chain import TRUNK, Chain
 from infoloop.batch.nonlinear.moves import BREAKAWAYS, breakaway_costs
 from infoloop.batch.nonlinear.result import Element, ElementKind, Graph, Parameter
@@ -95,7 +105,7 @@ class Reader:
             return _Reading("backlash", labels, channel.value(loop), y, {"width": 2 * block.theta[0] * channel.spread})
         x, y = channel.value(grid), channel.value(block.run(grid, _NO_STATE))
         if isinstance(block, DeadBand | Saturation):
-            edges = _edges(channel, block.theta, grid)
+            edges = _edges(channel, block.theta)
             if isinstance(block, DeadBand):
                 return _Reading("dead_band", labels, x, y - channel.level, edges)
             return _Reading("saturation", labels, x, y, edges)
@@ -109,7 +119,7 @@ class Reader:
         grid = grid.mean() + 1.2 * (grid - grid.mean())
         name = "signal" if any(each.states for each in chain.blocks[index + 1 :]) else channel.name
         x, y = channel.value(grid), channel.value(grid.clip(*limits))
-        return _Reading("state_limit", (f"{name} without the limit", name), x, y, _edges(channel, limits, grid))
+        return _Reading("state_limit", (f"{name} without the limit", name), x, y, _edges(channel, limits))
 
     def _balance(self, chain: Chain, index: int, y: Array, block: Feedback | Friction) -> _Reading:
         """The steady input that holds each y: a spring's force, a tank's outflow, or a motor's friction."""
@@ -151,9 +161,9 @@ class Reader:
         return Channel(output.index, output.name, output.value(later[-1].theta)[0], gain * output.spread)
 
 
-def _edges(channel: Channel, edges: Array, grid: Array) -> dict[str, float]:
-    """Those that the signal reaches."""
-    sides = sorted(zip(channel.value(edges), (grid[0] < edges) & (edges < grid[-1]), strict=True))
+def _edges(channel: Channel, edges: Array) -> dict[str, float]:
+    """Those that the data show."""
+    sides = sorted(zip(channel.value(edges), np.abs(edges) < FAR / 2, strict=True))
     return {name: edge for name, (edge, reached) in zip(("low", "high"), sides, strict=True) if reached}
 
 

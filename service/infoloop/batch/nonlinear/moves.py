@@ -7,6 +7,7 @@ import numpy as np
 
 from infoloop.arrays import Array
 from infoloop.batch.nonlinear.blocks import (
+    FAR,
     Backlash,
     Block,
     Curve,
@@ -24,7 +25,6 @@ from infoloop.batch.nonlinear.trial import Trial
 
 MOST_POLES = 8
 _MOST_TAPS = 12
-_FAR = 1e6
 _FINER = {1: (2, 5), 2: (3, 5, 9), 3: (5, 9), 5: (9, 17), 9: (17,), 17: (33,), 33: ()}
 _COARSER = {1: (), 2: (1,), 3: (2,), 5: (2, 3), 9: (5,), 17: (9,), 33: (17,)}
 BREAKAWAYS = np.arange(1.0, 2.001, 0.02)
@@ -60,7 +60,7 @@ def new_elements(trial: Trial) -> Iterator[Trial]:
 
 
 def other_elements(trial: Trial) -> Iterator[Trial]:
-    """An element less, or a curve with more or fewer parameters."""
+    """An element or a limit less, or a curve with more or fewer parameters."""
     for index, block in enumerate(trial.chain.blocks):
         others: list[Block] = []
         if isinstance(block, Curve):
@@ -80,6 +80,9 @@ def other_elements(trial: Trial) -> Iterator[Trial]:
             y, curve = trial.entering(index + 1), block.curve
             others = [block.with_curve(Curve.along(y, size, curve)) for size in (1, 2)]
             others += [block.with_curve(None)] if curve else []
+        if isinstance(block, Saturation | Limit) and np.abs(block.theta).max() < FAR / 2:
+            *rest, low, high = block.theta
+            others += [block.with_theta(np.array([*rest, *sides])) for sides in ((low, FAR), (-FAR, high))]
         if isinstance(block, Curve | Saturation | DeadBand | Backlash):
             yield trial.spliced(index, index + 1)
         yield from (trial.spliced(index, index + 1, other) for other in others)
@@ -99,13 +102,37 @@ def other_dynamics(trial: Trial, least_delay: list[int]) -> Iterator[Trial]:
     for index, (block, lane) in enumerate(zip(chain.blocks, chain.lanes, strict=True)):
         if isinstance(block, Numerator):
             others = _numerators(block, 0 if lane == TRUNK else least_delay[lane])
-            yield from (trial.spliced(index, index + 1, other) for other in others)
+            yield from (_with_numerator(trial, index, other) for other in others)
         elif isinstance(block, Denominator | Feedback):
             yield from _orders(trial, index, block)
     last = len(chain.blocks) - 1
     last -= chain.integrates
     if chain.elements and not isinstance(chain.blocks[last - 1], Denominator | Feedback):
         yield trial.spliced(last, last, *unit_lag(0.3))
+
+
+def other_sides(trial: Trial) -> Iterator[Trial]:
+    """A zero taken from one side of an element to the other, which leaves the response to small signals as it was."""
+    blocks = trial.chain.blocks
+    places = [index for index, block in enumerate(blocks) if isinstance(block, Numerator)]
+    if len(places) != 2 or trial.chain.lanes[places[1]] != TRUNK:
+        return
+    for source, target in (places, places[::-1]):
+        for factor in factors(blocks[source].theta):
+            if abs(factor.sum()) > 1e-3 and len(blocks[target].theta) < _MOST_TAPS:
+                given = np.polydiv(blocks[source].theta, factor)[0] * factor.sum()
+                taken = np.convolve(blocks[target].theta, factor) / factor.sum()
+                moved = trial.spliced(source, source + 1, blocks[source].with_theta(given))
+                yield moved.spliced(target, target + 1, blocks[target].with_theta(taken))
+
+
+def factors(polynomial: Array) -> list[Array]:
+    """The real monic factors, of the first or second degree."""
+    roots = np.roots(polynomial)
+    return [
+        np.poly([root, root.conjugate()] if root.imag else [root]).real.astype(np.float64)
+        for root in roots[roots.imag >= 0]
+    ]
 
 
 def unit_lag(pole: float) -> tuple[Block, Block]:
@@ -147,7 +174,7 @@ def _statics(trial: Trial, first: int, last: int, levels: int) -> Iterator[Trial
 def _sides(v: Array) -> Array:
     """Limits that cut a little off the bottom of a signal, off its top, and off both."""
     low, high = v.min() + 0.1 * np.ptp(v), v.max() - 0.1 * np.ptp(v)
-    return np.array([[low, _FAR], [-_FAR, high], [low, high]])
+    return np.array([[low, FAR], [-FAR, high], [low, high]])
 
 
 def _centred(trial: Trial) -> Trial:
@@ -168,6 +195,17 @@ def _numerators(block: Numerator, least_delay: int) -> Iterator[Numerator]:
         yield replace(block, theta=np.append(taps[:2].sum(), taps[2:]), delay=delay + 1)
     if not block.pinned:
         yield from (replace(block, delay=delay + shift) for shift in (-1, 1) if delay + shift >= least_delay)
+
+
+def _with_numerator(trial: Trial, index: int, block: Numerator) -> Trial:
+    """A dead time commutes with every block, so all of it is kept in the branches, whose taps may then reach into it."""
+    if trial.chain.lanes[index] != TRUNK or not block.delay:
+        return trial.spliced(index, index + 1, block)
+    for end in trial.chain.ends():
+        taps = trial.chain.blocks[end]
+        assert isinstance(taps, Numerator)
+        trial = trial.spliced(end, end + 1, replace(taps, delay=taps.delay + block.delay))
+    return trial.spliced(index, index + 1, replace(block, delay=0))
 
 
 def _orders(trial: Trial, index: int, block: Denominator | Feedback) -> Iterator[Trial]:

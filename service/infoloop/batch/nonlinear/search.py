@@ -9,10 +9,13 @@ from infoloop.arrays import Indices
 from infoloop.batch.nonlinear import moves, starts
 from infoloop.batch.nonlinear.running import initial_state
 from infoloop.batch.nonlinear.trial import FOLDS, Data, Trial
+from infoloop.batch.numerics.criteria import Criterion
 from infoloop.systems.state_space import StateSpace
 
 _ROUNDS = 20
 _FINALISTS = 5
+# On a log this short, more steps are cheap, and a few would rank the neighbours poorly.
+_SHORT = 2000
 # Scores are logarithms of squared errors. A step must gain the first of these, and the whole search the second.
 _STEP, _CLEARLY = 0.005, 0.1
 # A start that is this far behind the best one is not followed.
@@ -45,8 +48,10 @@ class Search:
         ends = np.linspace(0.3, 0.8, len(firsts) + 1)
         found = [self._descend(trial, self._neighbours, *ends[k : k + 2]) for k, trial in enumerate(firsts)]
         best = min([linear, *found], key=lambda trial: trial.score)
-        shown = best.score < linear.score - _CLEARLY and best.evidence < linear.evidence - _MARGIN
-        return best if shown and best.chain.elements else None
+        if not (best.chain.elements and best.score < linear.score - _CLEARLY):
+            return None
+        evidence = min(trial.evidence("bic") for trial in (*firsts, *found) if trial.chain.elements)
+        return best if evidence < linear.evidence("bic") - _MARGIN else None
 
     def refined(self, trial: Trial, data: Data) -> Trial:
         """Carry a chain over to more rows. There a small one is searched on from, and a large one gets finer curves."""
@@ -70,13 +75,18 @@ class Search:
         linear = self._descend(linear, lambda trial: moves.other_dynamics(trial, self.least_delay), 0.0, 0.2)
         leaps = [*starts.with_friction(single, self.standstill), *starts.sandwiches(linear)]
         leaps += [trial for trial in summed if trial.chain.elements]
-        bases = [linear, starts.cascade(single), *([small] if len(small.chain.theta) < len(linear.chain.theta) else [])]
+        bases = [
+            linear,
+            *starts.cascades(single),
+            *([small] if len(small.chain.theta) < len(linear.chain.theta) else []),
+        ]
         groups = [[trial.polished(10) for trial in leaps], *([*moves.new_elements(base)] for base in bases)]
         return linear, sorted([_winner(group) for group in groups if group] or [linear], key=lambda trial: trial.score)
 
     def _neighbours(self, trial: Trial) -> Iterator[Trial]:
         yield from moves.new_elements(trial)
         yield from moves.other_elements(trial)
+        yield from moves.other_sides(trial)
         yield from moves.other_dynamics(trial, self.least_delay)
 
     def _descend(self, best: Trial, neighbours: Callable[[Trial], Iterable[Trial]], start: float, end: float) -> Trial:
@@ -98,12 +108,19 @@ def _winner(trials: Iterable[Trial], holder: Trial | None = None) -> Trial:
     """A few steps rank the trials, and the first few are fitted in full."""
     ranked: list[Trial] = []
     for trial in trials:
-        ranked = sorted([*ranked, trial.polished(3)], key=lambda each: each.cost + each.price)[:_FINALISTS]
+        trial = trial.polished(10 if trial.rows < _SHORT else 3)
+        ranked = sorted([*ranked, trial], key=lambda each: each.cost + each.price)[:_FINALISTS]
     best = holder or ranked.pop(0).polished(40)
     for trial in ranked:
         trial = trial.polished(40, rival=best.score - trial.price)
-        # A freer nonlinearity must also explain more than a disturbance could.
-        freer = holder is not None and trial.chain.freedom > holder.chain.freedom
-        if trial.cost + trial.price < best.score and trial.score < best.score:
-            best = best if holder and freer and trial.evidence >= holder.evidence else trial
+        if trial.cost + trial.price < best.score and trial.score < best.score and _is_earned(trial, holder):
+            best = trial
     return best
+
+
+def _is_earned(trial: Trial, holder: Trial | None) -> bool:
+    """A new element, and all the more a finer curve, must also explain more than a disturbance could."""
+    if holder is None or trial.chain.freedom <= holder.chain.freedom:
+        return True
+    criterion: Criterion = "aic" if trial.chain.elements > holder.chain.elements else "bic"
+    return trial.evidence(criterion) < holder.evidence(criterion)

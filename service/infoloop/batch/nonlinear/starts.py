@@ -10,7 +10,7 @@ from scipy.signal import lfilter
 from infoloop.arrays import Array, Indices
 from infoloop.batch.nonlinear.blocks import Block, Curve, Denominator, Friction, Integrator, Numerator, Offset
 from infoloop.batch.nonlinear.chain import Chain
-from infoloop.batch.nonlinear.moves import MOST_POLES, unit_lag, with_breakaway
+from infoloop.batch.nonlinear.moves import MOST_POLES, factors, unit_lag, with_breakaway
 from infoloop.batch.nonlinear.trial import Data, Stretch, Trial
 from infoloop.batch.numerics.marquardt import solve
 from infoloop.notices import DataError
@@ -50,11 +50,17 @@ def lags(order: int, delays: Sequence[int], data: Data) -> Trial:
     return min(trials, key=lambda trial: trial.cost).polished(15)
 
 
-def cascade(lag: Trial) -> Trial:
-    """A single lag, followed by another, so that each can have elements of its own."""
-    last = len(lag.chain.blocks) - 1
-    trials = (lag.spliced(last, last, *unit_lag(pole)).polished(20) for pole in (0.5, 0.9))
-    return min(trials, key=lambda trial: trial.cost)
+def cascades(lag: Trial) -> Iterator[Trial]:
+    """Two lags in a row, in both orders, so that each can have elements of its own."""
+    core = lag.chain.core
+    trials = (lag.spliced(core + 1, core + 1, *unit_lag(pole)).polished(20) for pole in (0.5, 0.9))
+    best = min(trials, key=lambda trial: trial.cost)
+    first, gain, second = best.chain.blocks[core : core + 3]
+    ratio = (1 + first.theta[0]) / (1 + second.theta[0])
+    swapped = best.chain.spliced(core, core + 3, second, gain.with_theta(gain.theta * ratio), first)
+    theta = swapped.theta.copy()
+    theta[: swapped.parameters[core].start] /= ratio
+    yield from (best, Trial.of(swapped.with_theta(theta), lag.data))
 
 
 def with_friction(lag: Trial, standstill: float) -> Iterator[Trial]:
@@ -105,7 +111,7 @@ def sandwiches(linear: Trial) -> Iterator[Trial]:
     if not (taps := np.trim_zeros(numerator.theta, "f")).size:
         return
     delay = numerator.delay + len(numerator.theta) - len(taps)
-    poles, zeros = _factors(np.append(1.0, denominator.theta)), _factors(taps)
+    poles, zeros = factors(np.append(1.0, denominator.theta)), factors(taps)
     while len(poles) + len(zeros) > _MOST_FACTORS and len(zeros) > 1:
         zeros = [np.convolve(zeros[0], zeros[1]), *zeros[2:]]
     k = int(np.argmax([len(stretch.x) for stretch in linear.data]))
@@ -126,18 +132,9 @@ def sandwiches(linear: Trial) -> Iterator[Trial]:
         yield trial.spliced(2, 2, Curve.along(trial.entering(2), 5 if len(a) + len(c) > 4 else 1))
 
 
-def _factors(polynomial: Array) -> list[Array]:
-    """The real monic factors, of the first or second degree."""
-    roots = np.roots(polynomial)
-    return [
-        np.poly([root, root.conjugate()] if root.imag else [root]).real.astype(np.float64)
-        for root in roots[roots.imag >= 0]
-    ]
-
-
-def _shares(factors: list[Array]) -> list[tuple[Array, Array]]:
+def _shares(parts: list[Array]) -> list[tuple[Array, Array]]:
     """Every way to part factors into two products."""
     shares = [(np.ones(1), np.ones(1))]
-    for factor in factors:
+    for factor in parts:
         shares = [pair for a, b in shares for pair in ((np.convolve(a, factor), b), (a, np.convolve(b, factor)))]
     return shares

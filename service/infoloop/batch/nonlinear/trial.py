@@ -11,10 +11,10 @@ from itertools import pairwise
 import numpy as np
 
 from infoloop.arrays import Array, Mask
-from infoloop.batch.nonlinear.blocks import Block
+from infoloop.batch.nonlinear.blocks import FAR, Block
 from infoloop.batch.nonlinear.chain import Chain, Signals
 from infoloop.batch.nonlinear.linearity import whitened
-from infoloop.batch.numerics.criteria import penalty
+from infoloop.batch.numerics.criteria import Criterion, penalty
 from infoloop.batch.numerics.marquardt import minimise, solve
 
 FOLDS = 8
@@ -169,16 +169,15 @@ class Trial:
     @property
     def price(self) -> float:
         each = max(np.log(self.rows) / self.rows, _LEAST_PRICE)
-        return float(each * len(self.chain.theta) + _ELEMENT_PRICE * self.chain.elements)
+        return float(each * np.sum(np.abs(self.chain.theta) < FAR / 2) + _ELEMENT_PRICE * self.chain.elements)
 
     @cached_property
     def score(self) -> float:
         """The logarithm of the held-out error, plus the price of the chain. The least wins."""
         return float(np.log(self.folds[0])) + self.price if np.isfinite(self.cost) else np.inf
 
-    @cached_property
-    def evidence(self) -> float:
-        """Schwarz's criterion for errors that are an autoregression, so that a slow disturbance counts for little.
+    def evidence(self, criterion: Criterion) -> float:
+        """An order criterion for errors that are an autoregression, so that a slow disturbance counts for little.
 
         It is summed over two rates of sampling: at a fast one, the sensor's noise would hide a slow element.
         """
@@ -187,7 +186,7 @@ class Trial:
         for rows in _EVIDENCE_ROWS:
             stride = max(min(self.rows // rows, longest // 20), 1)
             shocks = whitened([errors[::stride] for errors in known])
-            price = penalty("bic", len(self.chain.theta), len(shocks))
+            price = penalty(criterion, len(self.chain.theta), len(shocks))
             criteria.append(len(shocks) * np.log(np.mean(shocks**2) + _EXACT) + price)
         return float(sum(criteria))
 
