@@ -16,23 +16,21 @@ class Equations:
     """The whole model. Its state is that of `state_space` if an output needs it, then each block's memory."""
 
     def __init__(self, linear: Any, model: Any) -> None:
-        self._linear, self._model = linear, model
+        self._linear, self._model, self._outputs = linear, model, model.outputs if model else ()
         self._chains = [
             [(block.branch, *_block(block.kind, _numbers(block))) for block in output.blocks]
-            for output in model.outputs
+            for output in self._outputs
         ]
-        self._order = len(linear.A) if len(model.outputs) < len(linear.C) else 0
+        self._order = len(linear.A) if len(self._outputs) < len(linear.C) else 0
         self.size = self._order + sum(size for chain in self._chains for _, size, _ in chain)
 
     def step(self, state: Array, u: Array) -> tuple[Array, Array]:
         """The next state, and the outputs of this row."""
         linear, model, at = self._linear, self._model, self._order
-        x, following = np.zeros(len(linear.C)), np.empty(self.size)
-        if at:
-            change = u - linear.input_offset
-            x = linear.C @ state[:at] + linear.D @ change + linear.output_offset
-            following[:at] = linear.A @ state[:at] + linear.B @ change
-        for output, chain in zip(model.outputs, self._chains, strict=True):
+        change, following = u - linear.input_offset, np.empty(self.size)
+        x = linear.C[:, :at] @ state[:at] + linear.D @ change + linear.output_offset
+        following[:at] = linear.A[:at, :at] @ state[:at] + linear.B[:at] @ change
+        for output, chain in zip(self._outputs, self._chains, strict=True):
             branches, trunk = (u[list(model.inputs)] - model.level) / model.spread, None
             for branch, size, advance in chain:
                 memory, at = slice(at, at + size), at + size

@@ -58,7 +58,10 @@ def check(
     if not len(record) or (rows := int(record.counts.min())) < MIN_ROWS:
         raise too_few_rows(rows if len(record) else 0, MIN_ROWS, "a check")
     C, D = (matrix / outputs.spread[:, None] for matrix in (model.C, model.D))
-    offsets = (model.input_offset - inputs.level) / inputs.spread, (model.output_offset - outputs.level) / outputs.spread
+    offsets = (
+        (model.input_offset - inputs.level) / inputs.spread,
+        (model.output_offset - outputs.level) / outputs.spread,
+    )
     plant, growth = (
         StateSpace(model.A, model.B * inputs.spread, C, D * inputs.spread, *offsets),
         model.spectral_radius() - 1,

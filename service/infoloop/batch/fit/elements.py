@@ -11,7 +11,6 @@ from infoloop.batch.fit.problem import Problem
 from infoloop.batch.fit.record import Record, Scales
 from infoloop.batch.fit.running import free_run
 from infoloop.batch.nonlinear import linearity, running
-from infoloop.batch.nonlinear.chain import Chain
 from infoloop.batch.nonlinear.elements import Channel, Reader
 from infoloop.batch.nonlinear.model import NonlinearModel, OutputModel, stored
 from infoloop.batch.nonlinear.result import Element, OutputFit
@@ -42,8 +41,8 @@ class Findings:
     fits: tuple[OutputFit, ...] = ()
 
 
-def find_elements(problem: Problem, linear: Estimate, plotted: Indices, progress: Callable[[float], None]) -> Findings:
-    """`plotted` are the rows of the user's table at which to give the whole model's free run."""
+def find_elements(problem: Problem, linear: Estimate, progress: Callable[[float], None]) -> Findings:
+    """An unstable plant has no free run, and so no search."""
     record, series = problem.record, problem.series
     if linear.stability == "unstable" or record.u.shape[1] > MOST_INPUTS:
         return Findings()
@@ -63,7 +62,6 @@ def find_elements(problem: Problem, linear: Estimate, plotted: Indices, progress
                 _fit(np.concatenate([each.x for each in plain.data]), np.concatenate(plain.errors)),
                 _fit(view.x[:, k], (view.x - free_run(linear.plant, view).outputs)[:, k]),
                 _held_out_fit(trial),
-                output.value(run_along(trial.chain, noise, record, k)[np.searchsorted(record.rows, plotted)]),
             )
         )
     if not models:
@@ -75,11 +73,16 @@ def find_elements(problem: Problem, linear: Estimate, plotted: Indices, progress
     return Findings(tuple(elements), model, tuple(fits))
 
 
-def run_along(chain: Chain, noise: float, record: Record, k: int) -> Array:
-    """A free run of output k along a record, in which each segment starts from the state that fits it."""
-    return np.concatenate(
-        [running.free_run(chain, record.u[rows], record.x[rows, k], noise) for rows in record.segments]
-    )
+def whole_runs(model: NonlinearModel, record: Record, outputs: Scales, inputs: Scales) -> Array:
+    """Free runs (T, Dx) in the user's units, each segment from the state that fits it. NaN for a linear output."""
+    runs = np.full((len(record), len(outputs.kept)), np.nan)
+    for each in model.outputs:
+        chain = each.chain
+        for rows in record.segments:
+            x = (outputs.restore(record.x[rows][: running.MAX_START_ROWS])[:, each.output] - each.level) / each.spread
+            run = running.free_run(chain, model.standardise(inputs.restore(record.u[rows])), x, each.noise)
+            runs[rows, each.output] = each.level + each.spread * run
+    return runs
 
 
 def _trials(

@@ -63,8 +63,6 @@ class OutputFit:
     """The same for `state_space`."""
     held_out: float | None
     """On the last quarter of the rows, for parameters fitted to the rest."""
-    modelled: Array
-    """Its free run, at the rows of the fit's `validation.comparison`."""
 
 
 @dataclass(frozen=True)
