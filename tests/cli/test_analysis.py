@@ -2,6 +2,7 @@
 
 import io
 import json
+import re
 import shutil
 import subprocess
 
@@ -66,17 +67,42 @@ def test_experiments_are_matched_by_column_name():
     ("line", "status", "cause"),
     [
         ("fit run.csv", 1, "which of 'power', 'temperature'"),
-        ("fit run.csv --inputs volts", 1, "no column 'volts'"),
+        ("fit run.csv --inputs volts", 1, "run.csv: there is no column 'volts'"),
         ("fit run.csv --inputs power --order -1", 2, "--order: Input should be greater"),
         ("fit run.csv --inputs power --model model.txt", 2, "must end in .json or .npz or .mat"),
         ("isa run.csv --sources run.csv", 2, "would be overwritten"),
         ("isa run.csv --dims 2,x", 2, "--dims"),
-        ("lti-ica run.csv", 1, "no environment labels"),
+        ("lti-ica run.csv", 1, "run.csv: the rows have no environment labels"),
         ("lti-ica run.csv run.csv --mean 0,0", 2, "once for each"),
     ],
 )
 def test_mistakes_are_named(line, status, cause):
     assert cause in infoloop(line, status)
+
+
+def test_a_serial_log_is_in_samples_until_its_unit_is_given():
+    x, u = heater()
+    write_csv("serial.csv", Timestamp=4720 + 20 * np.arange(len(x)), power=u, temperature=x)
+    line = ["fit", "serial.csv", "--inputs", "power"]
+    run = CliRunner().invoke(main, line)
+    assert "one every" not in run.stdout
+    assert "unknown_time_unit" in run.stderr
+    for option, source in (
+        (["--time", "Timestamp (ms)"], "column 'Timestamp', in ms"),
+        (["--sample-time", ".02"], "the"),
+    ):
+        run = CliRunner().invoke(main, line + option)
+        assert f"400, one every 0.02 s (from {source}" in run.stdout
+        assert "time_unit" not in run.stderr
+
+
+def test_an_uneven_log_is_resampled_at_the_rate_of_the_one_before():
+    x, u = heater(2000, seed=1)
+    kept = (np.diff(u[:, 0], prepend=0) != 0) | (np.random.default_rng(0).random(len(x)) < 0.4)
+    write_csv("busy.csv", time=np.flatnonzero(kept) / 2, power=u[kept], temperature=x[kept])
+    result = json.loads(infoloop("fit run.csv busy.csv --inputs power --json"))
+    assert (gain(result["state_space"]), result["sample_time"]) == (pytest.approx(GAIN, rel=0.01), 0.5)
+    assert result["warnings"][0]["message"].startswith("busy.csv: the times in column 'time' are unevenly spaced")
 
 
 def test_isa_applies_its_result_to_another_file():
@@ -97,6 +123,24 @@ def test_lti_ica_takes_a_file_for_each_environment():
     assert "rank 2 of 2" in summary
     controls = np.loadtxt("u.csv", delimiter=",", skiprows=1)
     assert best_correlation(np.vstack([u[:-1] for u in us]), controls[:, 1:]) > 0.99
+
+
+@pytest.mark.parametrize("labels", [["2", "1", "3"], ["quiet", "=fan", "heater"]])
+def test_lti_ica_keeps_the_labels_of_an_environment_column(tmp_path, labels):
+    parts = list(zip(labels, environments()[0], strict=True))
+
+    def write(parts):
+        (tmp_path / "all.csv").write_text("run,a,b\n" + "".join(f"{run},{a},{b}\n" for run, x in parts for a, b in x))
+
+    write(parts)
+    summary = infoloop("lti-ica all.csv --environment run --controls u.csv --save all.json")
+    assert re.findall(r"variance in environment (\S+)", summary) == labels
+    result = json.loads((tmp_path / "all.json").read_text())
+    assert (result["environments"], np.sum(result["variances"], axis=1).argmin()) == (labels, 0)
+    written = [line.split(",")[0].removesuffix(".0") for line in (tmp_path / "u.csv").read_text().splitlines()[1::1499]]
+    assert written == [label.replace("=", "'=") for label in labels]
+    write([parts[0], (labels[1], parts[1][1][:9]), parts[2]])
+    assert f"environment {labels[1]} needs" in infoloop("lti-ica all.csv --environment run", 1)
 
 
 @pytest.fixture(scope="module", params=["dynamic", "static"])

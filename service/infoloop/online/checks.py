@@ -11,6 +11,9 @@ from infoloop.fields import MAX_MAGNITUDE
 from infoloop.notices import DataError
 from infoloop.online.spec import Input, Output
 
+# How many of its ranges an applied input may lie outside its bounds.
+MAX_OVERRIDE = 3
+
 Values = Sequence[float | None] | Array
 Channels = Sequence[Input] | Sequence[Output]
 
@@ -22,6 +25,19 @@ def checked_row(values: Values, channels: Channels, field: str, missing: bool) -
         raise DataError("wrong_length", f"{field} has {row.size} values; send one for each of: {_names(channels)}")
     if not math.hypot(*row.tolist()) <= MAX_MAGNITUDE:
         _check_values(row[None], channels, field, missing)
+    return row
+
+
+def checked_read_back(values: Values, inputs: Sequence[Input]) -> Array:
+    """An applied input. An override may lie outside the bounds, but only an error code lies far outside."""
+    row = checked_row(values, inputs, "applied", missing=False)
+    for value, channel in zip(row.tolist(), inputs, strict=True):
+        if max(value - channel.max, channel.min - value) > MAX_OVERRIDE * (channel.max - channel.min):
+            raise DataError(
+                "bad_value",
+                f"applied for {channel.name!r} is {value:g}, so far outside its bounds that it must be "
+                "an error code; send the step again without applied, and with gap if the input is not known",
+            )
     return row
 
 

@@ -82,10 +82,14 @@ class Trial:
 
     @cached_property
     def cost(self) -> float:
-        """Rows that a dead time leaves out count as much as the others, so that dead times can be compared."""
+        """Rows that a dead time leaves out count as much as the others, or more if they are rougher.
+
+        So dead times can be compared, and none gains by leaving out the rows that are hard to predict.
+        """
         if 2 * self.view.counts.min() < self.record.counts.min():
             return np.inf
         _, variance, logs = self._solved
+        variance = variance * np.maximum(self.record.roughness / self.view.roughness, 1.0)
         cost = float(self.record.counts @ (np.log(variance) + logs / self.view.counts))
         return cost if np.isfinite(cost) else np.inf
 
@@ -93,19 +97,24 @@ class Trial:
     def parameters(self) -> int:
         """How many numbers the data had to fix. A change of the states' basis costs nothing.
 
-        An output's integrator saves two, which makes Schwarz's criterion about as strict as Dickey and Fuller's test at 1%. So
-        does a start at rest, since most tests begin so, and a few rows of noise can look like a trend.
+        An output's integrator saves two, which makes Schwarz's criterion about as strict as Dickey and Fuller's test
+        at 1%. A start at rest saves two, and four in a step test: most tests begin so, and a few rows of noise can
+        look like a trend.
         """
         layout, outputs = self.model.layout, len(self.model.readout)
         plant = self.model.order * (len(layout.direct) + outputs) + outputs * (layout.direct.sum() + 1)
         pinned = layout.pinned.sum()
-        saved = pinned + min(pinned, outputs) + 2 * (self.rest is not None or not layout.order)
+        saved = pinned + min(pinned, outputs) + (2 + 2 * self.record.calm) * (self.rest is not None or not layout.order)
         return int(plant - saved + (~self.view.resting).sum() * layout.order + self.noise.parameters.size)
 
     @property
     def penalty(self) -> float:
         rows, parameters = len(self.record), self.parameters
-        return penalty("bic", parameters, rows, rows - parameters / len(self.model.readout) - 1)
+        spare = rows - parameters / len(self.model.readout) - 1
+        # Schwarz's price is paid for each mode's pole and gain. Its other channels pay a lower one: at the full price,
+        # the more channels a plant has, the more surely would a weak mode be missed.
+        shape = self.model.order * (len(self.delay) + len(self.model.readout) - 2)
+        return penalty("bic", parameters - shape, rows, spare) + penalty("aic", 1.5 * shape, rows, spare)
 
     @cached_property
     def score(self) -> float:
@@ -142,7 +151,10 @@ class Trial:
         layout = self.model.layout
         shared, readout = int(layout.drive.sum()), int(layout.readout.sum())
         own = step[shared:].reshape(len(self.model.readout), -1)
-        model, noise = self.model.moved(step[:shared], own[:, :readout]), self.noise.moved(own[:, readout:])
+        model, noise = (
+            self.model.moved(step[:shared], own[:, :readout]),
+            self.noise.moved(own[:, readout:], len(self.record)),
+        )
         return Trial(self.record, model, noise, self.delay, self.rest, 1 / self.variance)
 
     def polished(self, steps: int, tolerance: float, rival: float = np.inf) -> "Trial":
@@ -171,7 +183,11 @@ class Trial:
         return replace(self, noise=self.noise.suited(centred, self.view.bounds, order))
 
     def noise_slopes(self) -> Array | None:
-        return self.noise.slopes(self.errors, self.view.bounds) if self.noise.free else None
+        """The derivatives by the noise's parameters, on the scale of the whitened tables."""
+        if not self.noise.free:
+            return None
+        scale = np.exp(-self._solved[2] / (2 * self.view.counts))
+        return self.noise.slopes(self.errors, self.view.bounds) * scale[:, None, None]
 
     def timing(self) -> Array:
         """The derivatives (Dx, T, Du) of the outputs by each dead time, as central differences."""

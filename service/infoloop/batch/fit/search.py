@@ -14,6 +14,7 @@ from infoloop.arrays import Array, Indices, Mask
 from infoloop.batch.fit.likelihood import Trial
 from infoloop.batch.fit.noise import Noise
 from infoloop.batch.fit.record import Record, Rest
+from infoloop.batch.fit.residuals import examine, failures
 from infoloop.batch.fit.sections import Sections, without_weakest_mode
 from infoloop.batch.fit.sizes import horizon
 from infoloop.batch.fit.structure import longest_delay, simulated_delay
@@ -31,10 +32,8 @@ SETTLES = 3
 POOR = 0.5
 """A simulation whose error is above this share of the outputs' spread is no evidence that the plant settles."""
 
-_BULK = 0.75
-_HIDDEN = 0.03
-# Inputs are calm if they leap, by a tenth of their range, in fewer than this share of the rows.
-_CALM = 0.05
+# The persistence of a mode that is the bulk of a response, and the distance from 1 within which noise can hide a pole.
+_BULK, _HIDDEN = 0.75, 0.03
 _ROWS_PER_NOISE_ORDER = 30
 _MOST_NOISE_ORDER = 6
 _MOST_CHANGES = 12
@@ -55,19 +54,24 @@ class Search:
 
         A single order is reached by way of the lower ones.
         """
-        last = best = self._static()
+        last = below = best = self._static()
         rival, misses, rungs = best.score if orders[0] == 0 and self.direct.any() else np.inf, 0, {}
         for order in (*(rung for rung in (1, 2, 3, 4, 6) if rung < orders[0]), *filter(None, orders)):
-            starts = (self._coloured(start).polished(2, self.tolerance) for start in self._starts(order, last))
-            last = min(starts, key=lambda trial: trial.score).polished(25, self.tolerance, rival)
-            last = self.improved(last)
-            rungs[order] = trial = self.settled(last)
-            last = last if trial.model.layout.pinned.any() else trial
+            last = self._climbed(order, self._starts(order, last), rival)
+            tried = [self.settled(last)]
+            if below.model.layout.pinned.any():  # Without its bias, an integrator would spend states on a steady ramp.
+                starts = (start for start in self._starts(order, below) if start.model.layout.pinned.any())
+                tried.append(self.settled(self._climbed(order, starts, tried[0].score)))
+            last = last if tried[0].model.layout.pinned.any() else tried[0]
+            rungs[order] = below = trial = min(tried, key=lambda trial: trial.score)
             score = min(trial.score, last.score)
             if order >= orders[0] and score < rival and (rival == np.inf or driven(trial)):
                 best, rival, misses = trial, score, 0
-            elif order >= orders[0] and (misses := misses + 1) == 2:
-                break
+            elif order >= orders[0]:
+                # An order that gains little, where the inputs explain nothing more, counts as two.
+                misses += 1 + (trial.cost > best.cost - (trial.penalty - best.penalty) / 2 and not unexplained(best))
+                if misses >= 2:
+                    break
             progress(order / orders[-1])
         best = self._finished(best)
         while (lower := self._pruned(best, max(orders[0], 1))) is not None:
@@ -84,11 +88,18 @@ class Search:
         moments = Moments.of(view, 2 * horizon(view, None))
         return Realisation.of(moments, self.direct, "predictor" if self.feedback else "n4sid")
 
+    def _climbed(self, order: int, starts: Iterator[Trial], rival: float) -> Trial:
+        """Polish the most promising start. Its structure is worth changing only if it could then beat `rival`."""
+        tried = (self._coloured(start).polished(3 if order == 1 else 1, self.tolerance) for start in starts)
+        trial = min(tried, key=lambda trial: trial.score).polished(25, self.tolerance, rival)
+        slow = trial.model.slowest()[0] * len(self.record) < SETTLES
+        return self.improved(trial) if slow or trial.score < rival + trial.penalty / 2 else trial
+
     def _starts(self, order: int, lower: Trial) -> Iterator[Trial]:
         """The model of lower order with a slow or a fast pole added; and a subspace model.
 
-        A disturbance can stand in for a response that the model lacks. So in an open loop, the last start is first
-        fitted as if there were no disturbance.
+        A disturbance can stand in for a response that the model lacks. So the first order is also fitted as if
+        there were none, and so are B and D of the subspace model in an open loop.
         """
         errors, white = np.nan_to_num(lower.errors).clip(-1e6, 1e6), Noise.white(len(lower.variance))
         directions = np.linalg.eigh(errors @ errors.T)[1].T[::-1]
@@ -98,7 +109,10 @@ class Search:
                 model = model.extended(np.exp(-(1 + added) / constant), directions[added % len(directions)])
             yield replace(lower, model=model).projected()
         if order == 2 and lower.delay[self.movable].any():  # What looked like a dead time may be a second lag.
-            yield replace(lower, model=model, delay=lower.delay * ~self.movable).projected()
+            second = lower.model.extended(np.exp(-2 / (lower.delay.max() + 1)), directions[0])
+            rest = lower.rest or ("first" if self.record.calm else None)
+            start = replace(lower, model=second, delay=lower.delay * ~self.movable, rest=rest).projected()
+            yield self._coloured(start).polished(3, self.tolerance)
         if order == 1:
             delay = np.where(self.movable, simulated_delay(self.record), self.delay)
             plains = (Trial(self.record, model, white, delay, rest).projected() for rest in self._rests[1:])
@@ -141,7 +155,8 @@ class Search:
             # Heavy tails, such as those of friction, inflate a likelihood ratio by half the kurtosis less 1.
             squares = trial.innovations**2
             inflation = max(np.max(np.nanmean(squares**2, axis=0) / np.nanmean(squares, axis=0) ** 2 - 1) / 2, 1)
-            if not (other.cost - trial.cost) / inflation < trial.penalty - other.penalty:
+            unseen = rate * rows < SETTLES / 10  # No gain could be read from so little of the response.
+            if not (unseen or (other.cost - trial.cost) / inflation < trial.penalty - other.penalty):
                 break
             if other.misfit > 3 * trial.misfit:
                 break
@@ -162,11 +177,15 @@ class Search:
 
     def _pruned(self, trial: Trial, least: int) -> Trial | None:
         """The model without its weakest mode, if that is better. The climb can pass the true order by a bad start."""
-        if trial.model.order <= least or trial.model.layout.pinned.any():
+        integrators = trial.model.layout.pinned.sum()
+        if trial.model.order <= least or integrators > 1:
             return None
         if (system := without_weakest_mode(trial.model.system, len(self.record))).order < least:
             return None
-        lower = replace(trial, model=Sections.of(system, self.direct).within(trial.model.layout.radius)).projected()
+        model = Sections.of(system, self.direct).within(trial.model.layout.radius)
+        if integrators and model.slowest()[0] > 1e-6:
+            return None
+        lower = replace(trial, model=model.integrating() if integrators else model).projected()
         if not driven(trial):
             return self._coloured(lower).polished(25, self.tolerance)
         lower = lower.polished(8, self.tolerance, trial.score)
@@ -205,20 +224,30 @@ class Search:
             yield other.polished(8, self.tolerance, trial.score)
 
     def _retimed(self, trial: Trial) -> Iterator[Trial]:
-        """The dead times that a Gauss-Newton step points to, a third of that step, and one sample of it."""
+        """The dead times that a Gauss-Newton step points to, a third of that step, and one sample of it.
+
+        Last, none for an input whose dead time is far beyond the others', which may be a chance match.
+        """
         if not self.movable.any():
             return
         matrix = trial.products(trial.noise_slopes(), trial.timing())[0]
         inputs, longest = len(self.delay), longest_delay(self.record)
         matrix[-inputs:, -inputs:] += np.eye(inputs) / (longest + 1) ** 2
         step = solve(matrix[1:, 1:], matrix[1:, 0], 1e-9)[-inputs:]
+        step = np.nan_to_num(step)
         step *= self.movable & ((step > 0) | (trial.delay > 0))
         tried, largest = [trial.delay.tolist()], np.abs(step) >= max(np.abs(step).max(), 0.2)
-        for shift in (np.round(step), np.round(step / 3), np.sign(step) * largest):
+        odd = self.movable & (trial.delay > 3 * np.median(trial.delay) + 10)
+        for shift in (np.round(step), np.round(step / 3), np.sign(step) * largest, -trial.delay * odd):
             delay = np.where(shift, np.clip(trial.delay + shift, 0, longest), trial.delay)
             if delay.tolist() not in tried:
                 tried.append(delay.tolist())
                 yield replace(trial, delay=delay.astype(np.int64)).projected().polished(8, self.tolerance, trial.score)
+
+
+def unexplained(trial: Trial) -> bool:
+    """Whether the earlier inputs still explain some of the one-step errors."""
+    return bool(failures(examine(trial.innovations, trial.view))[1].any())
 
 
 def persistence(plant: StateSpace, rows: int) -> float:
@@ -238,8 +267,8 @@ def driven(trial: Trial, variance: Array | None = None) -> bool:
     rates, modes = np.linalg.eig(N.T)
     slow = np.abs(rates) * len(trial.record) < SLOW
     # From rest, nothing but the inputs can move a mode; but beside restless inputs, the first row's is a mere offset.
-    u = trial.record.u
-    if trial.rest and np.mean(np.abs(np.diff(u, axis=0)) > 0.1 * np.ptp(u, axis=0)) < _CALM:
+    rings = (np.abs(1 + rates) > 1 - 1 / len(trial.record)) & (rates.imag != 0)
+    if trial.rest and trial.record.calm and not rings.any():
         return True
     if not slow.any() or not np.isfinite((free := replace(trial, rest=None)).cost):
         return True
