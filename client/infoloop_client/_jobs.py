@@ -159,8 +159,34 @@ class Job:
         body = _source(data, u) | {"outputs": _several(outputs), "inputs": _several(inputs)}
         return _check(self._connection, f"{self._path}/check", body, report)
 
+    def simulate(self, u: ArrayLike, x: ArrayLike | None = None) -> Result:
+        """A free run of a fit's whole model, as `x` with a row for each row of `u`, and `warnings`.
+
+        It starts at rest under the first input, or from the state that the first few measured rows `x` suggest.
+        """
+        self.wait()
+        body = _archive({"u": table(u)} | ({} if x is None else {"x": table(x)}))
+        path, params = f"{self._path}/simulate", {"format": "npz"}
+        return Result.parse(self._connection.request("POST", path, params=params, repeatable=True, **body).content)
+
+    def linearise(self, u: ArrayLike) -> Result:
+        """A fit's `state_space` for small changes about the steady state of inputs `u`, ready for `to_control`."""
+        self.wait()
+        path = f"{self._path}/linearise"
+        body: dict[str, Any] = {
+            "content": encode({"u": np.ravel(u).tolist()}),
+            "headers": {"Content-Type": "application/json"},
+        }
+        response = self._connection.request("POST", path, params={"format": "npz"}, repeatable=True, **body)
+        with np.load(io.BytesIO(response.content)) as archive:
+            model = dict(archive)
+        channels = {
+            name: np.array(model.pop(name, None)).tolist() for name in ("output_names", "input_names", "sample_time")
+        }
+        return Result(state_space=Result(**model), **channels)
+
     def save_model(self, path: str | os.PathLike[str]) -> None:
-        """Write the state-space model of a fit or lti-ica job as .json, .npz or .mat."""
+        """Write the model of a fit or lti-ica job, with any nonlinear elements, as .json, .npz or .mat."""
         self.wait()
         params = {"format": Path(path).suffix.lower().removeprefix(".")}
         Path(path).write_bytes(self._connection.request("GET", f"{self._path}/model", params=params).content)
@@ -223,6 +249,7 @@ class JobMethods(Connection):
         sample_time: float | None = None,
         polish: bool = True,
         motor: bool = False,
+        nonlinear: bool = True,
         seed: int = 0,
     ) -> Job:
         """Fit a process model and a state-space model to one log, or to several `experiments`.
@@ -236,7 +263,7 @@ class JobMethods(Connection):
         if experiments is not None:
             body["experiments"] = [_source(*each) if isinstance(each, tuple) else _source(each) for each in experiments]
         options = {"order": order, "delay": delay, "feedthrough": feedthrough, "sample_time": sample_time}
-        options |= {"polish": polish, "motor": motor, "seed": seed}
+        options |= {"polish": polish, "motor": motor, "nonlinear": nonlinear, "seed": seed}
         return self._start("fit", body | options, outputs, inputs, time)
 
     def check(

@@ -8,6 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 import orjson
 
+from infoloop_client._blocks import Equations
 from infoloop_client._errors import InfoloopError
 
 
@@ -36,10 +37,12 @@ class HasModel(Protocol):
     def state_space(self) -> Any: ...
 
 
-def to_control(result: HasModel) -> Any:
+def to_control(result: HasModel, *, nonlinear: bool = False) -> Any:
     """A discrete `control.StateSpace`, with the channels' names and the sample time.
 
     It maps `u - input_offset` to `x - output_offset`, and has those two as attributes.
+
+    With `nonlinear`, a `control.NonlinearIOSystem` of the whole model, from u to x without offsets.
     """
     try:
         import control
@@ -51,7 +54,17 @@ def to_control(result: HasModel) -> Any:
         for side, field in (("inputs", "input_names"), ("outputs", "output_names"))
         if (given := getattr(result, field, None))
     }
-    return _convert(result, control.ss, **names)
+    if not nonlinear:
+        return _convert(result, control.ss, **names)
+    equations = Equations(result.state_space, getattr(result, "nonlinear_model", None))
+    outputs, inputs = result.state_space.D.shape
+    return control.nlsys(
+        lambda t, state, u, params: equations.step(state, u)[0],
+        lambda t, state, u, params: equations.step(state, u)[1],
+        states=equations.size,
+        dt=getattr(result, "sample_time", None) or True,
+        **{"inputs": inputs, "outputs": outputs} | names,
+    )
 
 
 def to_scipy(result: HasModel) -> Any:

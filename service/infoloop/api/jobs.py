@@ -29,7 +29,9 @@ from infoloop.runtime.jobs.requests import (
     InvalidRequest,
     IsaRequest,
     Kind,
+    LineariseRequest,
     LtiIcaRequest,
+    SimulateRequest,
 )
 from infoloop.runtime.jobs.results import Separated
 from infoloop.store.database import Database, StorageError
@@ -159,7 +161,7 @@ async def start_isa(request: Request) -> Json:
 
 @router.post("/fit", status_code=202, response_model=Job, openapi_extra=_body(FitRequest))
 async def start_fit(request: Request) -> Json:
-    """Fit a `state_space` model, with its `process` model, `validation` and `responses`."""
+    """Fit a `state_space` model, with its `process` model, `validation`, `responses` and `nonlinear` elements."""
     return await _submit(request, "fit")
 
 
@@ -211,7 +213,10 @@ async def job_result(id: str, request: Request, format: Literal["json", "npz"] =
 
 @router.get("/jobs/{id}/model", **_file("json", "npz", "mat"))
 async def job_model(id: str, request: Request, format: ModelFormat = "json") -> StreamingResponse:
-    """The state-space model of a fit or lti-ica job: A, B, C, D, the offsets, the names and the sample time."""
+    """The state-space model of a fit or lti-ica job: A, B, C, D, the offsets, the names and the sample time.
+
+    A fit with nonlinear elements has `nonlinear_model` as well.
+    """
     return _stream(format, await _jobs(request).on_result(id, tasks.model, format), name=f"model-{id}")
 
 
@@ -242,9 +247,24 @@ async def check_job(id: str, request: Request, format: CheckFormat = "json") -> 
     return _stream(format, result, name=f"check-{id}")
 
 
+@router.post("/jobs/{id}/simulate", openapi_extra=_body(SimulateRequest), **_file("json", "npz"))
+async def simulate_job(id: str, request: Request, format: Literal["json", "npz"] = "json") -> StreamingResponse:
+    """A free run of a fit's whole model: `x`, with a row for each row of `u`, and `warnings`."""
+    with _validation():
+        return _stream(format, await _jobs(request).on_result(id, tasks.simulate, await large_body(request), format))
+
+
+@router.post("/jobs/{id}/linearise", openapi_extra=_body(LineariseRequest), **_file("json", "npz", "mat"))
+async def linearise_job(id: str, request: Request, format: ModelFormat = "json") -> StreamingResponse:
+    """A fit's model for small changes about the steady state of the inputs `u`, as a model file."""
+    with _validation():
+        model = await _jobs(request).on_result(id, tasks.linearise, await large_body(request), format)
+    return _stream(format, model, name=f"model-{id}")
+
+
 @router.post("/check", openapi_extra=_body(CheckRequest), **_file("json", "npz", "html"))
 async def check_model(request: Request, format: CheckFormat = "json") -> StreamingResponse:
-    """The same for a saved `model`."""
+    """Check a saved `model` against a log, as for a fit."""
     with _validation():
         result = await _jobs(request).on_database(checked, tasks.check_saved, await large_body(request), format)
     return _stream(format, result, name="check")

@@ -15,6 +15,8 @@ COMMANDS = (
     "uploads",
     "fit",
     "check",
+    "simulate",
+    "linearise",
     "isa",
     "lti_ica",
     "plan_environments",

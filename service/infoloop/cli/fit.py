@@ -31,6 +31,7 @@ _ROUGH = 0.1
 @click.option("--sample-time", type=float, help="In seconds. Default: from the time column.")
 @click.option("--polish/--no-polish", default=True, help="Without it: sooner, but with no search and no bands.")
 @click.option("--motor", is_flag=True, help="Find a DC motor's constants from its voltage, and its current and speed.")
+@click.option("--nonlinear/--no-nonlinear", default=True, help="Whether to look for friction, dead bands and curves.")
 def fit(files: tuple[str, ...], model: Path | None, delay: list[int] | None, **fields: Any) -> None:
     """Fit a model to logged inputs and outputs: gain, time constants and dead time, and its state-space form.
 
@@ -77,6 +78,7 @@ def _summary(outcome: "Outcome") -> Iterator[str]:
                 *([name, *row] for name, row in zip(outcome.output_names, cells, strict=True)),
             ]
         )
+    yield from _elements(result)
     if motor := result.motor:
         names = ("resistance", "inductance", "motor_constant", "inertia", "damping")
         constants = [[name.replace("_", " "), _constant(getattr(motor, name))] for name in names]
@@ -92,6 +94,25 @@ def fits(title: str, scores: "Scores", horizon: int, names: Sequence[str], more:
     }
     shown = {key: [fit and f"{fit:.1f}" for fit in column] for key, column in columns.items() if column is not None}
     return grid([[title, *shown, *more], *zip(names, *shown.values(), *more.values(), strict=True)])
+
+
+def _elements(result: "FitResult") -> Iterator[str]:
+    for element in result.nonlinear:
+        source = "" if element.input is None else f"{result.input_names[element.input]} -> "
+        title = f"{element.kind.replace('_', ' ').capitalize()}, {source}{result.output_names[element.output]}"
+        rows = [
+            [each.name.replace("_", " "), _estimate(each.value, each.lower, each.upper)] for each in element.parameters
+        ]
+        yield from grid([[title, "(95% interval)"], *rows])
+    if result.nonlinear_fits:
+        scores = (
+            [
+                result.output_names[each.output],
+                *(fit and f"{fit:.1f}" for fit in (each.linear, each.training, each.held_out)),
+            ]
+            for each in result.nonlinear_fits
+        )
+        yield from grid([["Simulated fit, %", "linear", "with the elements", "the same, held out"], *scores])
 
 
 def _process(process: "Process", sample_time: float | None) -> Iterator[tuple[str, str]]:

@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 from scipy.linalg import LinAlgError, solve_discrete_are
 
+from infoloop.batch.fit.elements import whole_runs
 from infoloop.batch.fit.estimate import Estimate
 from infoloop.batch.fit.evidence import HORIZON, Errors, compare
 from infoloop.batch.fit.problem import repaired
 from infoloop.batch.fit.record import Scales, as_record
 from infoloop.batch.fit.result import Comparison, Scores, Stability
+from infoloop.batch.fit.running import free_run
+from infoloop.batch.nonlinear.model import NonlinearModel
 from infoloop.batch.series import MIN_ROWS, as_series, too_few_rows
 from infoloop.notices import DataError, Notice
 from infoloop.systems.state_space import StateSpace
@@ -38,13 +41,15 @@ def check(
     x: Any,
     u: Any,
     *,
+    nonlinear_model: NonlinearModel | None = None,
     stability: Stability | None = None,
     output_names: Sequence[str] | None = None,
     input_names: Sequence[str] | None = None,
 ) -> CheckResult:
     """Run a model along outputs `x` and inputs `u`, which are laid out as for `fit`.
 
-    A stable model is simulated, and any other is judged by its predictions. By default the poles say which.
+    A stable model is simulated, and any other is judged by its predictions. By default the poles say which. With a
+    `nonlinear_model`, the simulation is that of the whole model, and the predictions stay those of the linear one.
 
     Raises:
         DataError: The tables are malformed, or their channels are not the model's.
@@ -70,15 +75,21 @@ def check(
     estimate = Estimate(plant, np.zeros(found[1], dtype=np.int64), "subspace", stability)
     if growth > _UNIT:
         estimate = replace(estimate, predictor=_observer(plant))
+    drawn = stability
     with np.errstate(all="ignore"):
         errors = Errors.of(estimate, record, record)
+        if nonlinear_model is not None and growth <= _UNIT:
+            left = record.x - outputs.standardise(whole_runs(nonlinear_model, record, outputs, inputs))
+            bent = np.isin(np.arange(found[0]), [each.output for each in nonlinear_model.outputs])
+            linear = record.x - free_run(plant, record).outputs
+            errors, drawn = replace(errors, simulation=np.where(bent, left, linear)), "stable"
         bias = np.nanmean(errors.longest, axis=0) * outputs.spread
         return CheckResult(
             stability,
             errors.scores(record.x, outputs),
             HORIZON,
             tuple(float(each) if np.isfinite(each) else None for each in bias),
-            compare(record, errors.longest, outputs, stability, None),
+            compare(record, errors.longest, outputs, drawn, None),
             repairs,
         )
 

@@ -1,11 +1,13 @@
 """`fit`: from a user's log to a model with its evidence."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from infoloop.arrays import Array, Indices
+from infoloop.batch.fit.elements import find_elements, whole_runs
 from infoloop.batch.fit.estimate import Estimate
 from infoloop.batch.fit.evidence import validate
 from infoloop.batch.fit.excitation import dependent_inputs, few_tones
@@ -20,7 +22,7 @@ from infoloop.batch.fit.sizes import SEARCH_ROWS
 from infoloop.batch.fit.spread import Spread
 from infoloop.batch.fit.uncertainty import spread_of
 from infoloop.batch.series import as_series
-from infoloop.notices import DataError, Notice
+from infoloop.notices import DataError, Notice, listed
 from infoloop.systems.responses import finite
 from infoloop.systems.state_space import StateSpace
 
@@ -37,6 +39,7 @@ def fit(
     sample_time: float | None = None,
     polish: bool = True,
     motor: bool = False,
+    nonlinear: bool = True,
     output_names: Sequence[str] | None = None,
     input_names: Sequence[str] | None = None,
     seed: int = 0,
@@ -54,6 +57,7 @@ def fit(
         polish: False gives a plain subspace model, without bands, many times sooner.
         motor: Read a DC motor's constants. The input must be voltage, and the outputs current and speed, in
             either order.
+        nonlinear: Whether to look for nonlinear elements. A fit without `polish` never does.
         seed: Taken by every analysis. A fit draws no random numbers, so it does not depend on it.
         progress: Called with the fraction done.
 
@@ -66,8 +70,10 @@ def fit(
     # Among many candidates a few overflow. They lose every comparison, which is all the notice they need.
     with np.errstate(all="ignore"):
         one_tone = tuple(few_tones(problem, 1))
-        model = estimate(problem, not one_tone, lambda fraction: report(0.8 * fraction))
+        model = estimate(problem, not one_tone, lambda fraction: report(0.4 * fraction))
         result = _describe(problem, model, (*few_tones(problem, model.plant.order), *dependent_inputs(problem)))
+        if nonlinear and problem.options.polish:
+            result = _with_elements(result, problem, model, lambda fraction: report(0.5 + 0.5 * fraction))
     report(1.0)
     return result
 
@@ -107,6 +113,30 @@ def _describe(problem: Problem, model: Estimate, poor: tuple[Notice, ...]) -> Fi
         motor=motor,
         warnings=warnings,
         process=process_models(spread, model.stability, delays, len(problem.record), varying, options.sample_time),
+    )
+
+
+def _with_elements(
+    result: FitResult, problem: Problem, model: Estimate, progress: Callable[[float], None]
+) -> FitResult:
+    found, comparison = find_elements(problem, model, progress), result.validation.comparison
+    if found.model is None:
+        return result
+    runs = whole_runs(found.model, problem.record, problem.outputs, problem.inputs)
+    comparison = replace(comparison, whole=runs[np.searchsorted(problem.record.rows, comparison.rows)])
+    kinds = listed(dict.fromkeys(element.kind.replace("_", " ") for element in found.elements))
+    notice = Notice(
+        "nonlinear",
+        f"the plant is not linear ({kinds}): its gain, time constants and state-space model are averages over this "
+        "log. Simulate the whole model, or linearise it at an operating point",
+    )
+    return replace(
+        result,
+        validation=replace(result.validation, comparison=comparison),
+        warnings=(*result.warnings, notice),
+        nonlinear=found.elements,
+        nonlinear_model=found.model,
+        nonlinear_fits=found.fits,
     )
 
 

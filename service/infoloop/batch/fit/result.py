@@ -1,9 +1,12 @@
 """What a fit returns. Everything is in the user's units, and the field names are those of the API."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from infoloop.arrays import Array
+from infoloop.batch.nonlinear import running
+from infoloop.batch.nonlinear.model import NonlinearModel
+from infoloop.batch.nonlinear.result import Element, OutputFit, Simulation
 from infoloop.notices import Notice
 from infoloop.systems.responses import Band, Responses
 from infoloop.systems.state_space import ContinuousSystem, StateSpace
@@ -35,6 +38,8 @@ class Comparison:
     modelled: Array
     held_out_from: int | None
     """From this row on, the curve is that of the model which was fitted without these rows."""
+    whole: Array | None = None
+    """The free run with the nonlinear elements, where a fit found any. NaN for an output that has none."""
 
 
 @dataclass(frozen=True)
@@ -162,3 +167,15 @@ class FitResult:
     warnings: tuple[Notice, ...]
     process: tuple[tuple[Process, ...], ...] | None = None
     """[output][input]. None only in a result that was stored without it."""
+    nonlinear: tuple[Element, ...] = ()
+    """Empty for a linear plant. Every field above is of the best linear model."""
+    nonlinear_model: NonlinearModel | None = None
+    nonlinear_fits: tuple[OutputFit, ...] = ()
+
+    def simulate(self, u: Any, x: Any = None) -> Simulation:
+        """A free run of the whole model on inputs (T, Du): from rest, or from the first few measured rows `x`."""
+        return running.simulate(self.state_space, self.nonlinear_model, u, x, self.output_names, self.input_names)
+
+    def linearise(self, u: Any) -> StateSpace:
+        """The model for small changes about the steady state of inputs (Du,)."""
+        return running.linearise(self.state_space, self.nonlinear_model, u, self.input_names)

@@ -198,7 +198,7 @@ def _numerators(block: Numerator, least_delay: int) -> Iterator[Numerator]:
 
 
 def _with_numerator(trial: Trial, index: int, block: Numerator) -> Trial:
-    """A dead time commutes with every block, so all of it is kept in the branches, whose taps may then reach into it."""
+    """A dead time commutes with every block, so it is kept in the branches, whose taps may then reach into it."""
     if trial.chain.lanes[index] != TRUNK or not block.delay:
         return trial.spliced(index, index + 1, block)
     for end in trial.chain.ends():

@@ -87,7 +87,7 @@ def _fit(request: FitRequest, records: Sequence[Record], shared: dict[str, Any])
             )
         feedthrough = False
     x, u = [record.x for record in records], [record.u for record in records]
-    options = request.model_dump(include={"order", "delay", "polish", "motor"})
+    options = request.model_dump(include={"order", "delay", "polish", "motor", "nonlinear"})
     return fit(x, u, feedthrough=feedthrough, **options, **shared)
 
 

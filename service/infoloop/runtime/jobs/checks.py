@@ -1,4 +1,4 @@
-"""Checking a finished fit, or a saved model, against another log: the one path of the API and the command line."""
+"""Checking, simulating and linearising a fit or a saved model: the one path of the API and the command line."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -6,12 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from pydantic import TypeAdapter, ValidationError
 
+from infoloop.batch.nonlinear import running
+from infoloop.batch.nonlinear.model import NonlinearModel
+from infoloop.batch.nonlinear.result import Simulation
 from infoloop.notices import DataError
 from infoloop.runtime.jobs import archives
 from infoloop.runtime.jobs.requests import Data, InvalidRequest, SavedModel
 from infoloop.runtime.jobs.results import Outcome
 from infoloop.systems.state_space import StateSpace
+from infoloop.tables.exports import ModelFormat, write_model
 from infoloop.tables.records import Record
 
 _MATRICES = ("A", "B", "C", "D", "input_offset", "output_offset")
@@ -26,11 +31,13 @@ class Model:
     input_names: tuple[str, ...]
     sample_time: float | None
     stability: Any = None
+    nonlinear: NonlinearModel | None = None
 
     @classmethod
     def of_fit(cls, fit: Outcome) -> Self:
-        fit.require("a model to check", "fit")
-        return cls(fit.result.state_space, fit.output_names, fit.input_names, fit.sample_time, fit.result.stability)
+        fit.require("a model to check, simulate or linearise", "fit")
+        result, channels = fit.result, (fit.output_names, fit.input_names, fit.sample_time)
+        return cls(result.state_space, *channels, result.stability, result.nonlinear_model)
 
     @classmethod
     def of_saved(cls, saved: SavedModel) -> Self:
@@ -43,7 +50,8 @@ class Model:
             ):
                 raise DataError("bad_model", f"{name} has the shape {array.shape}, where the model needs {shape}")
         system = StateSpace(*map(np.reshape, arrays, shapes))
-        return cls(system, tuple(saved.output_names), tuple(saved.input_names), saved.sample_time)
+        nonlinear = None if saved.nonlinear_model is None else _nonlinear(saved.nonlinear_model, outputs, inputs)
+        return cls(system, tuple(saved.output_names), tuple(saved.input_names), saved.sample_time, None, nonlinear)
 
     @classmethod
     def read(cls, content: bytes) -> Self:
@@ -56,6 +64,15 @@ class Model:
             cause = f"{error.findings[0]['loc'][0]}: {error.message}" if isinstance(error, InvalidRequest) else error
             raise DataError("bad_model", f"this is not a model that a fit has saved ({cause})") from None
         return cls.of_saved(saved)
+
+    def simulate(self, u: Any, x: Any) -> Simulation:
+        return running.simulate(self.system, self.nonlinear, u, x, self.output_names, self.input_names)
+
+    def linearised(self, u: Sequence[float], form: ModelFormat) -> bytes:
+        """A model file for small changes about the steady state of inputs `u`."""
+        system = running.linearise(self.system, self.nonlinear, u, self.input_names)
+        channels = {"output_names": self.output_names, "input_names": self.input_names, "sample_time": self.sample_time}
+        return write_model(archives.as_dict(system) | channels, form)
 
     def check(self, data: Data, load: Callable[[Data], Sequence[Record]]) -> Outcome:
         """The model's channels are chosen from the log's table, unless `data` makes its own choice."""
@@ -71,8 +88,22 @@ class Model:
                 f"the log was sampled every {record.sample_time:g} s, and the model is for {self.sample_time:g} s",
             )
         names = {"output_names": record.output_names, "input_names": record.input_names}
-        result = check(self.system, record.x, record.u, stability=self.stability, **names)
+        result = check(
+            self.system, record.x, record.u, nonlinear_model=self.nonlinear, stability=self.stability, **names
+        )
         return replace(empty, result=replace(result, warnings=(*record.warnings, *result.warnings)))
+
+
+def _nonlinear(saved: dict[str, Any] | str, outputs: int, inputs: int) -> NonlinearModel:
+    adapter = TypeAdapter(NonlinearModel)
+    try:
+        model = adapter.validate_json(saved) if isinstance(saved, str) else adapter.validate_python(saved)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise DataError("bad_model", f"nonlinear_model.{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+    if not model.is_well_formed(outputs, inputs):
+        raise DataError("bad_model", "the blocks of nonlinear_model are not those of a fit with these channels")
+    return model
 
 
 def _fields(content: bytes) -> Any:
@@ -88,7 +119,7 @@ def _fields(content: bytes) -> Any:
         }
         return fields | names
     fields = archives.unpack(content)
-    for key in ("output_names", "input_names", "sample_time"):
+    for key in ("output_names", "input_names", "sample_time", "nonlinear_model"):
         if isinstance(fields.get(key), np.ndarray):
             fields[key] = fields[key].tolist()
     return fields

@@ -17,6 +17,7 @@ from infoloop.tables.table import MAX_COLUMNS
 
 MAX_PARTS = 256
 _FINDINGS = 100
+_MOST_MODEL_BYTES = 1 << 22
 _MOST_STATES = 1100  # the largest order of a fit, with its longest dead times
 
 Kind = Literal["isa", "fit", "lti-ica"]
@@ -163,6 +164,8 @@ class FitRequest(_Job):
     """False gives the best direct estimate: sooner, but with no search and no bands."""
     motor: StrictBool = False
     """Also find a DC motor's constants. The input is its voltage; the outputs are its current and its speed."""
+    nonlinear: StrictBool = True
+    """Whether to look for nonlinear elements, such as a dead band or friction."""
 
     kind = "fit"
     _parts_field = "experiments"
@@ -180,12 +183,30 @@ class SavedModel(_Checked):
     output_names: Annotated[Names, Field(min_length=1)]
     input_names: Annotated[Names, Field(min_length=1)]
     sample_time: Positive | None = None
+    nonlinear_model: dict[str, Any] | Annotated[str, Field(max_length=_MOST_MODEL_BYTES)] | None = None
+    """An object, or its JSON text."""
 
 
 class CheckRequest(Data):
     """Check a saved model against a log."""
 
     model: SavedModel
+
+
+class SimulateRequest(_Checked):
+    """A free run of a fit's whole model."""
+
+    u: Matrix
+    """Row t holds the input that acts from row t of the outputs on."""
+    x: Matrix | None = None
+    """The first few measured rows, which set the initial state. Left out: at rest under the first input."""
+
+
+class LineariseRequest(_Checked):
+    """An operating point."""
+
+    u: Annotated[list[Number], Field(min_length=1, max_length=MAX_COLUMNS)]
+    """The level at which each input is held."""
 
 
 class EnvironmentData(Data):

@@ -49,9 +49,12 @@ class Outcome:
         return archives.rebuild(cls, fields | {"kind": kind, "result": result})
 
     def model(self, form: ModelFormat) -> bytes:
-        """The state-space model as a file: A, B, C, D, the offsets, the names and the sample time."""
+        """The state-space model as a file: A, B, C, D, the offsets, the names, the sample time and any elements."""
         self.require("a state-space model", "fit", "lti-ica")
-        return write_model(archives.as_dict(self.result.state_space) | self._channels(), form)
+        fields = archives.as_dict(self.result.state_space) | self._channels()
+        if nonlinear := getattr(self.result, "nonlinear_model", None):
+            fields["nonlinear_model"] = nonlinear if form == "json" else orjson.dumps(nonlinear).decode()
+        return write_model(fields, form)
 
     def controls(self) -> tuple[Array, list[str]]:
         """The hidden controls of all environments in one table, and its column names."""

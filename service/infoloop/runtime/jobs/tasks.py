@@ -10,10 +10,19 @@ import numpy as np
 
 from infoloop.notices import DataError
 from infoloop.runtime import log
+from infoloop.runtime.encoding import encode
 from infoloop.runtime.jobs import archives
 from infoloop.runtime.jobs.analyses import analyse, load_records
 from infoloop.runtime.jobs.checks import Model
-from infoloop.runtime.jobs.requests import REQUESTS, CheckRequest, Data, Kind, Request
+from infoloop.runtime.jobs.requests import (
+    REQUESTS,
+    CheckRequest,
+    Data,
+    Kind,
+    LineariseRequest,
+    Request,
+    SimulateRequest,
+)
 from infoloop.runtime.jobs.results import Outcome, Separated
 from infoloop.runtime.jobs.uploads import find_upload, load_table
 from infoloop.runtime.jobs.workers import Limits, report
@@ -106,6 +115,16 @@ def series(
 def check(stored: Stored, body: bytes) -> Outcome:
     """A fit's model against the log in `body`."""
     return Model.of_fit(stored.outcome).check(Data.parse(body), stored.records)
+
+
+def simulate(stored: Stored, body: bytes, form: Literal["json", "npz"]) -> bytes:
+    request = SimulateRequest.checked(archives.unpack(body))
+    run = Model.of_fit(stored.outcome).simulate(request.u, request.x)
+    return encode(run) if form == "json" else archives.pack(run)
+
+
+def linearise(stored: Stored, body: bytes, form: ModelFormat) -> bytes:
+    return Model.of_fit(stored.outcome).linearised(LineariseRequest.checked(archives.unpack(body)).u, form)
 
 
 def check_saved(location: str, body: bytes) -> Outcome:

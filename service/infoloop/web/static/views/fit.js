@@ -4,6 +4,7 @@ import { h } from "../lib/dom.js";
 import { capital, count, counted, interval, names, number } from "../lib/format.js";
 import { plot } from "../lib/plot.js";
 import { badge, card, paged, shown, table } from "../lib/widgets.js";
+import { elementsCard, words } from "./nonlinear.js";
 import { polesCard } from "./poles.js";
 import { estimate, processCard } from "./process.js";
 import { responsesCard } from "./responses.js";
@@ -33,11 +34,22 @@ function processFacts({ process, delay }, clock) {
   ];
 }
 
+function wholeFact({ nonlinear, nonlinear_fits: fits }) {
+  const worst = Math.min(...fits.map((each) => each.held_out ?? each.training));
+  return fits.length > 0 && ["With its elements", score(worst), names([...new Set(nonlinear.map(({ kind }) => words(kind)))])];
+}
+
+function wholeScores(fits, outputs) {
+  const rows = fits.map((each) => [outputs[each.output], ...[each.linear, each.training, each.held_out].map(score)]);
+  return table(["Simulated fit", "Linear", "With the elements", "The same, held out"], rows);
+}
+
 export function fitFacts({ result }, clock) {
   const { held_out: heldOut, training, horizon } = result.validation;
   return [
     ...processFacts(result, clock),
     fitFact(heldOut ? "Held-out fit" : "Training fit", heldOut ?? training, horizon),
+    wholeFact(result),
     ["Order", result.order, result.feedthrough ? "with feedthrough" : "no feedthrough"],
     ["Stability", capital(result.stability)],
     ["Rows", count(training.rows), heldOut && `${count(heldOut.rows)} held out to test`],
@@ -47,6 +59,7 @@ export function fitFacts({ result }, clock) {
 export function fitCards({ result, output_names: outputs, input_names: inputs }, clock) {
   return [
     result.process && processCard(result.process, outputs, inputs, clock),
+    result.nonlinear.length > 0 && elementsCard(result.nonlinear, outputs, inputs, wholeScores(result.nonlinear_fits, outputs)),
     comparisonCard(result.validation, outputs, clock),
     h("div.halves", scores(result, outputs, inputs), shown(polesCard(clock), result.poles)),
     shown(responsesCard(outputs, inputs, clock, Boolean(result.responses.step.lower)), result.responses),
@@ -60,17 +73,18 @@ export function comparisonCard({ comparison: data, horizon }, outputs, clock) {
   if (!data.rows.length) return card({ title: `Measured against ${modelled}`, note: "The data has been deleted." });
   const lines = [
     { colour: "output", label: "measured", width: 2.5 },
-    { colour: "model", label: modelled },
+    { colour: "model", label: data.whole ? `linear, ${modelled}` : modelled },
+    ...(data.whole ? [{ colour: "input", label: "with the elements, simulated" }] : []),
   ];
   const rules = data.held_out_from == null ? [] : [{ x: data.held_out_from * clock.period, label: "held out" }];
   const x = data.rows.map((row) => row * clock.period);
   function output(title, k) {
     const { element, show } = plot({ title, lines, rules, x: { label: `time (${clock.unit})` }, group: "comparison" });
-    const curves = [data.measured, data.modelled].map((rows) => ({ value: rows.map((row) => row[k]) }));
+    const curves = [data.measured, data.modelled, data.whole].filter(Boolean).map((rows) => ({ value: rows.map((row) => row[k]) }));
     return { element, show: () => show({ x, curves }) };
   }
   const note =
-    rules.length > 0 && "Right of the dashed line, the model was fitted without the data that it is drawn over.";
+    rules.length > 0 && `Right of the dashed line, the ${data.whole ? "linear " : ""}model was fitted without the data that it is drawn over.`;
   return card({ title: `Measured against ${modelled}`, note }, shown(paged("Outputs", outputs, 4, output), data));
 }
 
