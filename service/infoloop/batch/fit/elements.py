@@ -99,7 +99,12 @@ def _trials(
         runs = [(view.u[rows], simulated[rows, k], errors[rows]) for rows in _longest(view, k)]
         if sum(np.isfinite(each).sum() for *_, each in runs) < FEWEST_ROWS or (left := np.nanmean(errors**2)) < _EXACT:
             continue
-        if left < _POOR and not linearity.p_value(plant, runs, standstill) < _SIGNIFICANT:
+        # A position's rounding hides its friction from the test, so an integrating plant is always searched.
+        if (
+            left < _POOR
+            and linear.stability == "stable"
+            and not linearity.p_value(plant, runs, standstill) < _SIGNIFICANT
+        ):
             continue
 
         def report(done: float, k: int = k) -> None:

@@ -75,9 +75,11 @@ class Search:
         linear = self._descend(linear, lambda trial: moves.other_dynamics(trial, self.least_delay), 0.0, 0.2)
         leaps = [*starts.with_friction(single, self.standstill), *starts.sandwiches(linear)]
         leaps += [trial for trial in summed if trial.chain.elements]
+        cascades = [*starts.cascades(single)]
+        leaps += map(starts.with_inner_curve, cascades)
         bases = [
             linear,
-            *starts.cascades(single),
+            *cascades,
             *([small] if len(small.chain.theta) < len(linear.chain.theta) else []),
         ]
         groups = [[trial.polished(10) for trial in leaps], *([*moves.new_elements(base)] for base in bases)]

@@ -63,6 +63,12 @@ def cascades(lag: Trial) -> Iterator[Trial]:
     yield from (best, Trial.of(swapped.with_theta(theta), lag.data))
 
 
+def with_inner_curve(cascade: Trial) -> Trial:
+    """For a plant whose linear model has no poles that could be shared out."""
+    place = cascade.chain.core + 1
+    return cascade.spliced(place, place, Curve.along(cascade.entering(place), 5))
+
+
 def with_friction(lag: Trial, standstill: float) -> Iterator[Trial]:
     """From a single lag, for a speed that is 0 where the output is at `standstill`."""
     chain, speed = lag.chain, np.concatenate([stretch.x for stretch in lag.data]) - standstill
