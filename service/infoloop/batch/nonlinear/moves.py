@@ -65,8 +65,11 @@ def other_elements(trial: Trial) -> Iterator[Trial]:
         others: list[Block] = []
         if isinstance(block, Curve):
             v = trial.entering(index)
-            sizes = (size for size in _sizes(len(block.theta)) if size <= len(np.unique(v)) - 2)
+            sizes = [size for size in _sizes(len(block.theta)) if size <= len(np.unique(v)) - 2]
+            # A signal's range moves as it is fitted. Only on the old range does a finer curve start where this one is.
+            span = np.array([block.low, block.high])
             others = [Curve.along(v, size, block) for size in sizes]
+            others += [Curve.along(span, size, block) for size in sizes if size > len(block.theta)]
         elif isinstance(block, Feedback):
             y = trial.entering(index + 1)
             others = [Feedback.of(block.a, Curve.along(y, size, block.curve), block.g) for size in _sizes(block.size)]
