@@ -94,6 +94,12 @@ def test_linear_plants_stay_linear(colour):
         assert fit(x, u).nonlinear == ()
 
 
+def test_a_linear_integrator_under_a_random_load_stays_linear():
+    for seed in range(4):
+        u, noise = levels(seed), np.random.default_rng(seed).standard_normal((2, 800))
+        assert fit(np.cumsum(lag(lag(u), 2) + 0.05 * noise[0]) + 0.02 * noise[1], u).nonlinear == ()
+
+
 def test_two_levels_show_no_input_curve():
     u = np.sign(levels(0))
     assert fit(noisy(plants.input_curve(u)), u).nonlinear == ()

@@ -99,18 +99,15 @@ def _trials(
         runs = [(view.u[rows], simulated[rows, k], errors[rows]) for rows in _longest(view, k)]
         if sum(np.isfinite(each).sum() for *_, each in runs) < FEWEST_ROWS or (left := np.nanmean(errors**2)) < _EXACT:
             continue
-        # A position's rounding hides its friction from the test, so an integrating plant is always searched.
-        if (
-            left < _POOR
-            and linear.stability == "stable"
-            and not linearity.p_value(plant, runs, standstill) < _SIGNIFICANT
-        ):
-            continue
 
         def report(done: float, k: int = k) -> None:
             progress((k + done) / len(outputs))
 
         search = Search(_stretches(excerpt, k, linear.delay), plant, linear.delay, least_delay, standstill, report)
+        if not linearity.p_value(plant, runs, standstill) < _SIGNIFICANT and not (
+            left > _POOR if linear.stability == "stable" else search.drags()
+        ):
+            continue
         if (trial := search.run()) is None or trial.variance > _CLEARLY * left:
             continue
         if excerpt is not record:

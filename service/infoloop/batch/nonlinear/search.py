@@ -53,6 +53,13 @@ class Search:
         evidence = min(trial.evidence("bic") for trial in (*firsts, *found) if trial.chain.elements)
         return best if evidence < linear.evidence("bic") - _MARGIN else None
 
+    def drags(self) -> bool:
+        """Whether friction halves the error of an integrator. A position's rounding can hide it from the score test."""
+        scores = [
+            _by_changes(trial).polished(5).score for trial in starts.integrating((self.delay + 1).tolist(), self.data)
+        ]
+        return len(scores) == 2 and scores[1] < scores[0] - np.log(4)
+
     def refined(self, trial: Trial, data: Data) -> Trial:
         """Carry a chain over to more rows. There a small one is searched on from, and a large one gets finer curves."""
         states = np.array([initial_state(trial.chain, stretch.u, stretch.x, trial.variance**0.5) for stretch in data])
