@@ -17,7 +17,7 @@ from infoloop.store.jobs import JobRow
 # For each kind of job, the places in its result that have a row for each of some samples.
 _EXCERPTS = {
     "isa": ("source_sample",),
-    "fit": ("validation.comparison.rows", "validation.comparison.measured", "validation.comparison.modelled"),
+    "fit": tuple(f"validation.comparison.{name}" for name in ("rows", "measured", "modelled", "whole")),
 }
 _FORMS: dict[str, Callable[[object], bytes]] = {"json": orjson.dumps, "npz": archives.pack}
 
@@ -46,7 +46,8 @@ def _emptied(result: dict[str, Any], job: JobRow) -> dict[str, Any]:
         holder = result
         for step in path:
             holder = holder[step]
-        holder[name] = holder[name][:0]
+        if holder.get(name) is not None:
+            holder[name] = holder[name][:0]
     return result
 
 

@@ -18,6 +18,8 @@ from infoloop.batch.numerics.criteria import Criterion, penalty
 from infoloop.batch.numerics.marquardt import minimise, solve
 
 FOLDS = 8
+# A polynomial's coefficients are so correlated that the usual first damping would hold them still.
+_DAMPING = 1e-7
 # Errors below this share of the output's variance are rounding.
 _EXACT = 1e-12
 # An element must lower the held-out squared error by this share, and a parameter by at least the next.
@@ -114,7 +116,7 @@ class Trial:
         return Trial(chain, self.data, self.starts + step[count:].reshape(self.starts.shape))
 
     def polished(self, steps: int, tolerance: float = 1e-3, rival: float = np.inf) -> "Trial":
-        return minimise(self, steps, tolerance, patience=2, rival=rival)[0]
+        return minimise(self, steps, tolerance, patience=2, damping=_DAMPING, rival=rival)[0]
 
     def restarted(self) -> "Trial":
         """Improve the starts alone, by one Gauss-Newton step."""

@@ -37,6 +37,7 @@ def minimise(
     tolerance: float,
     *,
     patience: int = 1,
+    damping: float = 1e-4,
     rival: float = np.inf,
     allowed: Callable[[_Point, _Point], bool] = lambda before, after: True,
 ) -> tuple[_Point, float]:
@@ -44,7 +45,7 @@ def minimise(
 
     Returns the lowest point, and what those last steps gained: 0 where no step leads down.
     """
-    costs, damping, gain = [point.cost], 1e-4, np.inf
+    costs, gain = [point.cost], np.inf
     for _ in range(steps if np.isfinite(point.cost) else 0):
         gradient, information = point.derivatives
         while damping < 1e6 and np.isfinite(gradient @ information.diagonal()):
