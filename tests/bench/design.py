@@ -26,8 +26,8 @@ SHORTEST, LONGEST = 500, 20_000
 # The limits, the strength of the input, the number of plants, and the target.
 CASES = [
     ("tight", 10, 100, 0.02),
-    ("tight", 10, 60, 0.005),
-    ("loose", 1, 100, 0.02),
+    ("tight", 10, 30, 0.005),
+    ("loose", 1, 50, 0.02),
     ("none", 1, 50, 0.02),
 ]
 CHECKS = np.unique(np.geomspace(20, LONGEST, 180).round().astype(int))

@@ -95,7 +95,7 @@ class Design(Strict):
     horizon: Annotated[Count, Field(ge=1, le=MAX_HORIZON), WHOLE] | None = None
     """Steps to look ahead for `parameters`. 1 is the paper's rule; left out, it follows the identified dynamics."""
     risk: Annotated[Number, Field(ge=1e-12, le=1e-2)] = 1e-6
-    """The accepted probability, each step, that a prediction passes an output limit."""
+    """The accepted probability, each step, that a prediction passes an output limit if the model's form is right."""
     switch_rate: Annotated[Number, Field(gt=0, le=0.5)] = 0.1
     """For `binary_noise`: the probability, each step, that an input changes sides."""
     period: Annotated[Count, Field(ge=8, le=100_000), WHOLE] = 512
