@@ -179,9 +179,9 @@ class Experiment(Stateful):
         return pack(self, self._context)
 
     @classmethod
-    def restore(cls, spec: SessionSpec, snapshot: Snapshot) -> Self:
-        """Raises `stale_snapshot` if another version of infoloop took the snapshot."""
-        context = _context(spec, None)
+    def restore(cls, spec: SessionSpec, snapshot: Snapshot, settings: Settings | None = None) -> Self:
+        """Takes the original's `spec` and `settings`. Raises `stale_snapshot` if another version took the snapshot."""
+        context = _context(spec, settings)
         experiment = unpack(snapshot, context)
         experiment._context = context
         return experiment

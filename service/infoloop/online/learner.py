@@ -54,7 +54,7 @@ class Learner(Stateful):
         )
         self.next_review, self.safety_turn = 0, False
         self.history = History(outputs, inputs, RECENT_ROWS + max(posterior.depth for posterior in self._posteriors()))
-        self.monitor = InnovationMonitor(self.settings, outputs, inputs, options.max_delay + 2 * self.settings.rise)
+        self.monitor = InnovationMonitor(self.settings, outputs, inputs, self.settings.near_times(options.max_delay))
         self.opening: Opening | None = Opening(self.settings, outputs, inputs)
         self.origin, self.anchored = np.full(outputs, np.nan), False
         self.information, self.absorbed = 0.0, 0
@@ -65,7 +65,7 @@ class Learner(Stateful):
         return self.stated or self.history.length >= (_MATURE_UNDER_LIMITS if self.spec.limited else _MATURE)
 
     def observe(self, x: Array, gap: bool = False) -> None:
-        """InnovationMonitor a measurement, in which NaN is missing. `gap` says that samples were lost before it.
+        """Judge a measurement, in which NaN is missing. `gap` says that samples were lost before it.
 
         `absorb` and `review` are to follow before the next one.
         """

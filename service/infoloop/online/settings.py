@@ -75,3 +75,7 @@ class Settings:
     """Beyond this share of the room, the model was wrong and not merely unlucky, so the session ends."""
     back_off: float = 0.25
     """After a smaller crossing, the inputs stay this much below those that led to it, and this much room stays free."""
+
+    def near_times(self, max_delay: int) -> int:
+        """How many steps ahead the predictions keep their whole margin, and so how many the backtest covers."""
+        return max_delay + 2 * self.rise

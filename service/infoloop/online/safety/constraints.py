@@ -50,11 +50,6 @@ class Rows(NamedTuple):
     """(inputs,): the impulse responses' peaks."""
 
 
-def near_times(spec: SessionSpec, settings: Settings) -> int:
-    """How many steps ahead the predictions keep their whole margin."""
-    return spec.model.max_delay + 2 * settings.rise
-
-
 class ChanceConstraints(Stateful):
     """One model's predictions, from the next step until a plan has died away."""
 
@@ -86,7 +81,7 @@ class ChanceConstraints(Stateful):
     @cached_property
     def _rows(self) -> Rows | None:
         with np.errstate(all="ignore"):
-            rows = self._predict(self.spec.limited_outputs(), near_times(self.spec, self.settings))
+            rows = self._predict(self.spec.limited_outputs(), self.settings.near_times(self.spec.model.max_delay))
             return rows if np.isfinite(np.vdot(rows.free, rows.free) + rows.forced.sum() + rows.noise.sum()) else None
 
     def _predict(self, limited: Indices, near: int) -> Rows:

@@ -16,7 +16,7 @@ from infoloop.online.design.plans import Plans
 from infoloop.online.estimation.history import History
 from infoloop.online.estimation.model import Estimator, Model
 from infoloop.online.safety.actuators import Actuators
-from infoloop.online.safety.constraints import ChanceConstraints, near_times
+from infoloop.online.safety.constraints import ChanceConstraints
 from infoloop.online.safety.evidence import Evidence
 from infoloop.online.safety.forecast import Forecast, backtest
 from infoloop.online.safety.trust_region import TrustRegion
@@ -32,7 +32,10 @@ class SafetyFilter(Stateful):
         self.spec, self.settings, self.actuators = spec, settings, actuators
         self.evidence, self.region = Evidence(spec, settings), TrustRegion(settings, actuators, spec.model.max_delay)
         self.constraints: ChanceConstraints | None = None
-        self.worst_errors, self.inflation = np.zeros((near_times(spec, settings), spec.limited)), np.ones(spec.limited)
+        self.worst_errors, self.inflation = (
+            np.zeros((settings.near_times(spec.model.max_delay), spec.limited)),
+            np.ones(spec.limited),
+        )
         self.reserve, self.next_renewal, self.next_region = settings.reserve, 0, 0
 
     @property
